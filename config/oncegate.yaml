@@ -21,6 +21,7 @@ shutdown:
 
 defaults: # for every route, and for requests that match none
   key: header.Idempotency-Key
+  forwardKey: true # the upstream gets the key header too
   requireKey: false
   # caller: "{jwt.tenant}:{jwt.sub}" # lets a refreshed token get its replay
   ttl: 24h # a finished key is kept this long
@@ -29,8 +30,9 @@ defaults: # for every route, and for requests that match none
   timeout: 60s # the client gets 504, and the gateway keeps listening
   deadline: 5m # the gateway stops listening
   onUnknown: block # retry only suits an upstream that is itself idempotent
-  release: [401, 403, 404, 405, 407, 408, 409, 421, 425, 429] # the upstream did nothing
-  ignore: [] # left out of the fingerprint, such as body.sent_at
+  release: [401, 403, 404, 405, 407, 421, 425, 429] # the upstream did nothing
+  unknown: [408, 499, 502, 503, 504, 520-530] # it may be working still
+  ignore: [] # left out of the fingerprint and the default caller, such as body.sent_at
   replayCookies: false
   maxRequestBody: 10MiB
   maxStoredResponse: 10MiB

@@ -25,9 +25,13 @@ export class Metrics {
   private readonly upstream = this.histogram('upstream_duration', 'Time until the response headers.')
   private readonly lockWait = this.histogram('lock_wait', 'Time spent getting locks.')
   private readonly store = this.histogram('store_duration', 'Time for one batch of store operations.')
-  private readonly storeErrors = new Counter({
-    name: 'oncegate_store_errors_total',
-    help: 'Batches of store operations that failed.',
+  private readonly storeErrors = this.counter('store_errors', 'Batches of store operations that failed.')
+  readonly storeChanges = this.counter('store_changes', 'Times that a primary was another process than before.')
+  readonly storeLosses = this.counter('store_losses', 'Changes of primary that lost data, or may have.')
+  readonly restoredKeys = this.counter('restored_keys', 'Keys that this instance wrote back after a loss.')
+  readonly lostBefore = new Gauge({
+    name: 'oncegate_store_lost_before_timestamp_seconds',
+    help: 'At the latest loss, keys from before this time may have been lost for good.',
     registers: [this.registry],
   })
 
@@ -72,6 +76,10 @@ export class Metrics {
   storeBatch(seconds: number, failed: boolean): void {
     if (failed) this.storeErrors.inc()
     else this.store.observe(seconds)
+  }
+
+  private counter(name: string, help: string): Counter {
+    return new Counter({ name: `oncegate_${name}_total`, help, registers: [this.registry] })
   }
 
   private histogram(name: string, help: string): Durations {

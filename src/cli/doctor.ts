@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
+import { accessSync, constants, existsSync } from 'node:fs'
 import { connect, isIP } from 'node:net'
+import { dirname } from 'node:path'
 import { connect as connectTls } from 'node:tls'
 import { formatStore } from '../config/address.js'
 import { BadValue } from '../config/errors.js'
@@ -8,7 +10,7 @@ import { type Config, loadConfig, type Sources } from '../config/load.js'
 import { formatDuration, formatSize } from '../config/units.js'
 import { ID } from '../gate/operator.js'
 import { type Finding, NO_BYTES } from '../store/backend.js'
-import { withStore } from '../store/open.js'
+import { missingFolder, withStore } from '../store/open.js'
 import type { Store } from '../store/store.js'
 import { print, table } from './terminal.js'
 
@@ -64,7 +66,9 @@ async function checkJwks(url: URL): Promise<Finding> {
   )
 }
 
-function checkStore(config: Config, rate: number | undefined): Promise<Finding[]> {
+async function checkStore(config: Config, rate: number | undefined): Promise<Finding[]> {
+  const missing = missingFolder(config.store)
+  if (missing) return [checkFolder(missing), ...estimate(config, rate, ASSUMED_BYTES, Number.POSITIVE_INFINITY)]
   return withStore(config.store, async (store, trouble) => {
     if (trouble) throw new Error(trouble)
     const { findings, capacity = Number.POSITIVE_INFINITY } = await store.backend.inspect()
@@ -73,14 +77,26 @@ function checkStore(config: Config, rate: number | undefined): Promise<Finding[]
     const perKey = count > 0 ? Math.round(bytes / count) : ASSUMED_BYTES
     const basis = count > 0 ? `measured on ${count} stored keys` : 'assumed, since the store has no keys yet'
     findings.push({ level: 'ok', text: `${perKey} bytes a key, ${basis}` })
-    if (rate === undefined) return findings
-
-    const ttl = Math.max(...config.routes.map((route) => route.ttl))
-    const needed = rate * (ttl / 1000) * perKey
-    const estimate = `${rate} keys a second kept for ${formatDuration(ttl)} need about ${formatSize(needed)}`
-    const excess = needed > capacity ? `, and the store has room for ${formatSize(capacity)}` : ''
-    return [...findings, { level: excess ? 'warn' : 'ok', text: estimate + excess }]
+    return [...findings, ...estimate(config, rate, perKey, capacity)]
   })
+}
+
+/** For an embedded store that does not exist yet. */
+function checkFolder(folder: string): Finding {
+  let parent = folder
+  while (!existsSync(parent)) parent = dirname(parent)
+  // With the slash, a file in the way fails too.
+  accessSync(`${parent}/`, constants.W_OK)
+  return { level: 'warn', text: `there is no store in ${folder}. A gateway would create a new, empty one` }
+}
+
+function estimate(config: Config, rate: number | undefined, perKey: number, capacity: number): Finding[] {
+  if (rate === undefined) return []
+  const ttl = Math.max(...config.routes.map((route) => route.ttl))
+  const needed = rate * (ttl / 1000) * perKey
+  const text = `${rate} keys a second kept for ${formatDuration(ttl)} need about ${formatSize(needed)}`
+  const excess = needed > capacity ? `, and the store has room for ${formatSize(capacity)}` : ''
+  return [{ level: excess ? 'warn' : 'ok', text: text + excess }]
 }
 
 async function checkWrite(store: Store): Promise<Finding> {
@@ -92,12 +108,13 @@ async function checkWrite(store: Store): Promise<Finding> {
   return { level: ms < store.timeout / 4 ? 'ok' : 'warn', text: `a durable write took ${ms.toFixed(1)} ms` }
 }
 
-/** IDs are hashes, so the first ones found are a fair sample. Twins add to the size and not to the count. */
+/** IDs are hashes, so the first ones found are a fair sample. Guards add to the size and not to the count. */
 async function sample(store: Store): Promise<{ count: number; bytes: number }> {
   let [count, bytes] = [0, 0]
   for await (const names of store.backend.names()) {
     const entries = names.filter((name) => /^[\da-f]{2}t?[\da-f]{21,22}$/.test(name))
-    count += entries.filter((name) => ID.test(name)).length
+    const values = await Promise.all(entries.filter((name) => ID.test(name)).map((name) => store.read(name)))
+    count += values.filter((value) => value && !store.backend.holderIn(value)).length
     bytes += await store.backend.sizeOf(entries)
     if (count >= SAMPLE) break
   }

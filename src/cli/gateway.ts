@@ -9,9 +9,10 @@ import { ConfigError } from '../config/errors.js'
 import type { Config } from '../config/load.js'
 import { Gate } from '../gate/gate.js'
 import { Operator } from '../gate/operator.js'
+import { Recovery } from '../gate/recovery.js'
 import { Handler } from '../proxy/handler.js'
 import { Listener } from '../proxy/listener.js'
-import { openStore } from '../store/open.js'
+import { missingFolder, openStore } from '../store/open.js'
 import { Forwarder } from '../upstream/forwarder.js'
 
 /** A request already on its way down an open connection gets this long to arrive. */
@@ -29,9 +30,12 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
   const metrics = new Metrics(config.routes)
   const telemetry = new Telemetry(metrics, log, accessLog)
   const warn = (text: string): void => telemetry.warn(text)
+  const folder = missingFolder(config.store)
   const store = await openStore(config.store)
+  if (folder) log.warn({ folder }, 'store created')
   const gate = new Gate(config, store, new Forwarder(), telemetry, log)
-  const { leases, backlog } = gate.context
+  const { leases, backlog, memory, codec } = gate.context
+  const recovery = memory && new Recovery(store, memory, codec.shelf, leases, telemetry)
   const verify = config.jwt && (await import('../proxy/jwt.js')).createVerifier(config.jwt, warn)
   const handler = new Handler(config, gate, telemetry, verify)
   const listener = new Listener(handler)
@@ -54,9 +58,13 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
     },
     warning: (text) => warn(`store: ${text}`),
     batch: (seconds, failed) => metrics.storeBatch(seconds, failed),
-    message: (text) => gate.onMessage(text),
+    message(text) {
+      gate.onMessage(text)
+      recovery?.onMessage(text)
+    },
+    epoch: (epoch) => recovery?.onEpoch(epoch),
   })
-  await leases.start()
+  await Promise.all([leases.start(), recovery?.start()])
   const address = await listener.listen(config.listen).catch(cannotListen(config.listen, '--listen'))
   isReady = true
   log.info(
@@ -78,12 +86,13 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
     listener.stop()
     const end = performance.now() + config.shutdown.grace
     await sleep(LAST_CALL_MS)
-    while ((listener.isBusy || !gate.isIdle) && performance.now() < end) await sleep(10)
+    while ((listener.isBusy || !gate.isIdle || recovery?.isWritingBack) && performance.now() < end) await sleep(10)
     listener.disconnectAll()
     const { isIdle, running } = gate
     if (isIdle) log.info('stopped')
     else log.error({ running, unsaved: backlog.size }, 'shutdown.grace ran out; unfinished keys will read as unknown')
     leases.stop()
+    await recovery?.stop()
     if (isIdle) await Promise.all([admin.close(), store.backend.close()])
     return isIdle
   }

@@ -3,7 +3,8 @@ import { BadValue, ConfigError } from '../config/errors.js'
 import { loadConfig, type Sources } from '../config/load.js'
 import type { Route } from '../config/routes.js'
 import { jsonSchema } from '../config/schema.js'
-import { formatDuration, formatSize } from '../config/units.js'
+import type { Template } from '../config/selector.js'
+import { formatDuration, formatSize, formatStatuses } from '../config/units.js'
 import { covers, Router } from '../request/router.js'
 import { splitTarget } from '../request/target.js'
 import { print, table } from './terminal.js'
@@ -37,13 +38,15 @@ export async function explain(sources: Sources, written: string, target: string)
       ...parameters,
       ['protected', protection(route, method)],
       ['upstream', route.upstream],
-      ['key', route.key === 'request' ? route.key : texts(route.key) || 'false'],
+      ['key', route.key === 'request' ? route.key : choices(route.key) || 'false'],
+      ['forwardKey', String(route.forwardKey)],
       ['requireKey', String(route.requireKey)],
-      ['caller', route.caller?.text ?? 'the host name and identity headers'],
+      ['caller', route.caller ? texts(route.caller) : 'the host name and headers'],
       ['lock', texts(route.lock) || 'none'],
       ...durations.map((name) => [name, formatDuration(route[name])]),
       ['onUnknown', route.onUnknown],
-      ['release', statusClasses(route.release) || 'none'],
+      ['release', formatStatuses(route.release) || 'none'],
+      ['unknown', formatStatuses(route.unknown) || 'none'],
       ['ignore', texts(route.ignore) || 'none'],
       ['replayCookies', String(route.replayCookies)],
       ['maxRequestBody', formatSize(route.maxRequestBody)],
@@ -60,9 +63,7 @@ function protection(route: Route, method: string): string {
   return route.key.length > 0 ? 'when it has a key' : 'no: there is no key and no lock'
 }
 
-function statusClasses(statuses: ReadonlySet<number>): string {
-  const all = [...statuses].sort()
-  const isWholeClass = (status: number): boolean =>
-    all.filter((other) => Math.floor(other / 100) === Math.floor(status / 100)).length === 100
-  return [...new Set(all.map((status) => (isWholeClass(status) ? `${Math.floor(status / 100)}xx` : status)))].join(', ')
+/** A selector that stands alone is shown without braces. */
+function choices(templates: Template[]): string {
+  return templates.map(({ text }) => text.replace(/^\{([^{}]*)\}$/, '$1')).join(', ')
 }

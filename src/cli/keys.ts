@@ -1,9 +1,7 @@
-import { existsSync, readFileSync } from 'node:fs'
-import { resolve } from 'node:path'
+import { readFileSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { asJsonArray, operatorAnswer } from '../admin/operator-io.js'
 import { formatStore } from '../config/address.js'
-import { BadValue } from '../config/errors.js'
 import { loadStoreConfig, type Sources } from '../config/load.js'
 import { parseDuration } from '../config/units.js'
 import { Leases } from '../gate/leases.js'
@@ -27,10 +25,6 @@ export interface KeysOptions {
 
 async function withOperator(sources: Sources, work: (operator: Operator) => Promise<number>): Promise<number> {
   const config = loadStoreConfig(sources)
-  // An empty list from the wrong folder would read as "nothing to resolve".
-  if (config.url.kind === 'embedded' && !existsSync(config.url.folder)) {
-    throw new BadValue(`There is no store in ${resolve(config.url.folder)}. Name one with --config or --store.`)
-  }
   const log = await createLog(2)
   return withStore(config, (store, trouble) => {
     if (trouble) throw new Error(`Cannot use ${formatStore(config.url)}: ${trouble}`)

@@ -15,6 +15,7 @@ const OVERRIDES: [path: Override['path'], variable: string, flag?: string, optio
   [['admin', 'listen'], 'ONCEGATE_ADMIN_LISTEN', '--admin-listen', 'adminListen'],
   [['admin', 'token'], 'ONCEGATE_ADMIN_TOKEN'],
   [['store', 'url'], 'ONCEGATE_STORE', '--store', 'store'],
+  [['defaults', 'caller'], 'ONCEGATE_CALLER', '--caller', 'caller'],
 ]
 
 function sources(): Sources {
@@ -39,6 +40,7 @@ const program = new Command('oncegate')
   .option('--listen <host:port>', 'where clients connect, 127.0.0.1:8080 by default (ONCEGATE_LISTEN)')
   .option('--admin-listen <host:port>', 'probes and metrics, 127.0.0.1:9464 by default (ONCEGATE_ADMIN_LISTEN)')
   .option('--store <url>', 'redis://… or file:FOLDER, file:.oncegate by default (ONCEGATE_STORE)')
+  .option('--caller <selector>', 'who is calling, such as header.X-Api-Key, or one word for all (ONCEGATE_CALLER)')
   .option('--access-log', 'log every request')
   .configureHelp({ showGlobalOptions: true })
   .helpCommand(true)

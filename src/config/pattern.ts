@@ -8,6 +8,8 @@ export interface Pattern {
   segments: string[]
   /** With a final `*`: the text that the rest of the path starts with. */
   rest: string | undefined
+  /** Matches a path only if it is spelled as the pattern is. */
+  spelling: RegExp
   text: string
 }
 
@@ -28,7 +30,13 @@ export function parsePattern(written: string): Pattern {
   const segments = pieces.filter(Boolean).map(parseSegment)
   const parameters = segments.filter((segment) => segment.startsWith(':'))
   if (new Set(parameters).size < parameters.length) throw new BadValue('Give each path parameter its own name.')
-  return { method, segments, rest: rest && parseSegment(rest), text: method ? `${method} ${path}` : path }
+  const text = method ? `${method} ${path}` : path
+  return { method, segments, rest: rest && parseSegment(rest), spelling: spellingOf(path), text }
+}
+
+function spellingOf(path: string): RegExp {
+  const literal = path.replace(/[^\w/:*-]/g, '\\$&')
+  return new RegExp(`^${literal.replace(/\/:[\w-]+/g, '/[^/]+').replace('*', '.*')}$`)
 }
 
 function parseSegment(segment: string): string {

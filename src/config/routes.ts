@@ -9,13 +9,18 @@ export interface Needs {
   jwt: boolean
 }
 
-export interface Route extends Omit<typeof DEFAULT_SETTINGS, 'release'> {
+export interface Route extends Omit<typeof DEFAULT_SETTINGS, 'release' | 'unknown'> {
   /** The `match` text, or `default`. */
   name: string
   pattern: Pattern | undefined
   upstream: string
-  caller: Template | undefined
+  /** The first that is present wins. */
+  caller: Template[] | undefined
+  /** Whether `caller` is a constant or the host name, so that anyone at all can be that caller. */
+  isOpenToAll: boolean
   release: ReadonlySet<number>
+  /** Without those in `release`. */
+  unknown: ReadonlySet<number>
   /** How long a client may stall while it sends its body or reads its answer. */
   stall: number
   keyHeaders: string[]
@@ -51,8 +56,8 @@ function resolve(
   }
   if (own.requireKey && key.length === 0) refuse('requireKey', 'This route has "key: false". Remove one of the two.')
 
-  const keys = key === 'request' ? [] : key
-  const used = { key: keys, caller: caller?.selectors ?? [], lock: lock.flatMap((name) => name.selectors), ignore }
+  const keys = key === 'request' ? [] : selectorsOf(key)
+  const used = { key: keys, caller: selectorsOf(caller ?? []), lock: selectorsOf(lock), ignore }
   for (const [name, selectors] of Object.entries(used) as [keyof typeof used, Selector[]][]) {
     for (const selector of selectors) {
       if (selector.source === 'jwt' && !config.jwt) {
@@ -64,6 +69,7 @@ function resolve(
     }
   }
 
+  const release = new Set(settings.release.flat())
   const timeout = Math.min(settings.timeout, deadline)
   const derived = key === 'request' ? { wait: timeout, unknownTtl: settings.ttl, ...stated } : settings
   return {
@@ -71,15 +77,18 @@ function resolve(
     pattern,
     upstream: stated.upstream ?? upstream,
     key,
+    forwardKey: settings.forwardKey,
     requireKey: settings.requireKey && key.length > 0,
     caller,
+    isOpenToAll: caller !== undefined && used.caller.every(({ text }) => text.toLowerCase() === 'header.host'),
     ttl: settings.ttl,
     unknownTtl: Math.max(derived.unknownTtl, settings.lockWait + deadline),
     wait: derived.wait,
     timeout,
     deadline,
     onUnknown: settings.onUnknown,
-    release: new Set(settings.release.flat()),
+    release,
+    unknown: new Set(settings.unknown.flat().filter((status) => !release.has(status))),
     ignore,
     replayCookies: settings.replayCookies,
     maxRequestBody: settings.maxRequestBody,
@@ -91,6 +100,10 @@ function resolve(
     fields: namesFrom([...used.key, ...used.caller, ...used.lock], 'body'),
     needs: { key: needsOf(used.key), caller: needsOf(used.caller), lock: needsOf(used.lock) },
   }
+}
+
+export function selectorsOf(templates: Template[]): Selector[] {
+  return templates.flatMap(({ selectors }) => selectors)
 }
 
 export function namesFrom(selectors: Selector[], source: Source): string[] {

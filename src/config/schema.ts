@@ -2,7 +2,7 @@ import { z } from 'zod'
 import { parseHttpUrl, parseListen, parseOrigin, parseStoreUrl } from './address.js'
 import { BadValue, didYouMean } from './errors.js'
 import { parsePattern } from './pattern.js'
-import { parseCaller, parseIgnored, parseSelector, parseTemplate, type Selector } from './selector.js'
+import { parseCaller, parseIgnored, parseKey, parseTemplate, type Template } from './selector.js'
 import { formatSize, parseDuration, parseSize, parseStatuses } from './units.js'
 
 const scalar = z.union([z.string(), z.number(), z.boolean()])
@@ -79,28 +79,39 @@ const flag = value((text) => oneOf(text, ['true', 'false']) === 'true')
 const base64Key = matching(/^[\w+/-]{43}=?$/, 'A key is 32 bytes in base64. Make one with: openssl rand -base64 32')
 
 const key = list((text) =>
-  /^\s*(request|false)\s*$/i.test(text) ? oneOf(text, ['request', 'false']) : parseSelector(text),
-).transform((items, context): Selector[] | 'request' => {
-  const selectors = items.filter((item) => typeof item !== 'string')
-  if (items.length > 1 && selectors.length < items.length) {
+  /^\s*(request|false)\s*$/i.test(text) ? oneOf(text, ['request', 'false']) : parseKey(text),
+).transform((items, context): Template[] | 'request' => {
+  const templates = items.filter((item) => typeof item !== 'string')
+  if (items.length > 1 && templates.length < items.length) {
     context.addIssue({ code: 'custom', message: '"request" and "false" stand alone, not in a list.' })
   }
-  return items[0] === 'request' ? 'request' : selectors
+  return items[0] === 'request' ? 'request' : templates
 })
+
+const caller = list(parseCaller)
+  .refine((choices) => choices.length > 0, 'Name at least one caller, or leave this setting out.')
+  .refine(
+    (choices) => choices.slice(0, -1).every((choice) => choice.selectors?.length !== 0),
+    'A constant is always present, so it can only come last.',
+  )
 
 const routeSettings = {
   upstream: value(parseOrigin).describe('Where these requests go, instead of the top-level upstream.'),
-  key: key.describe('A selector, a list of them (the first present wins), "request", or false.'),
+  key: key.describe('A selector or template, a list of them (the first present wins), "request", or false.'),
+  forwardKey: flag.describe('Send the key header on to the upstream.'),
   requireKey: flag.describe('Refuse a write that has no key.'),
-  caller: value(parseCaller).describe('A selector or template that names the caller. It must be unforgeable.'),
+  caller: caller.describe(
+    'An unforgeable selector or template, a list of them (the first present wins), or a constant.',
+  ),
   ttl: duration('1ms', '3650d').describe('How long a finished key is kept.'),
   unknownTtl: duration('1ms', '3650d').describe('How long an unfinished key is kept.'),
   wait: duration('0s', '7d').describe('How long a duplicate waits for the original before 409.'),
   timeout: duration('1ms', '7d').describe('With no response headers by then, the client gets 504.'),
   deadline: duration('1ms', '7d').describe('When the gateway stops listening to the upstream.'),
   onUnknown: value((text) => oneOf(text, ['block', 'retry'])).describe('block, or retry for an idempotent upstream.'),
-  release: list(parseStatuses).describe('Statuses or classes (4xx) that mean the upstream did nothing.'),
-  ignore: list(parseIgnored).describe('Selectors left out of the fingerprint.'),
+  release: list(parseStatuses).describe('Statuses, classes (4xx) or ranges that mean the upstream did nothing.'),
+  unknown: list(parseStatuses).describe('Statuses after which the upstream may still be working. "release" wins.'),
+  ignore: list(parseIgnored).describe('Selectors left out of the fingerprint and the default caller.'),
   replayCookies: flag.describe('Store and replay Set-Cookie.'),
   maxRequestBody: size(0, 2 ** 28).describe('The largest protected request body.'),
   maxStoredResponse: size(0, 2 ** 28).describe('The largest response body that is stored.'),
@@ -163,6 +174,7 @@ export type WrittenSettings = z.output<typeof settingsSchema>
 
 export const DEFAULT_SETTINGS = settingsSchema.parse({
   key: 'header.Idempotency-Key',
+  forwardKey: true,
   requireKey: false,
   ttl: '24h',
   unknownTtl: '7d',
@@ -170,7 +182,8 @@ export const DEFAULT_SETTINGS = settingsSchema.parse({
   timeout: '60s',
   deadline: '5m',
   onUnknown: 'block',
-  release: [401, 403, 404, 405, 407, 408, 409, 421, 425, 429],
+  release: [401, 403, 404, 405, 407, 421, 425, 429],
+  unknown: [408, 499, 502, 503, 504, '520-530'],
   ignore: [],
   replayCookies: false,
   maxRequestBody: '10MiB',

@@ -53,7 +53,27 @@ export function parseTemplate(written: string): Template {
   return { parts, selectors: parts.filter((part) => typeof part !== 'string'), text }
 }
 
-/** A caller must vary with the request: a constant would hand one caller's answers to everyone. */
+/** Words that were more likely meant as a selector. Read as a constant, they would make everyone one caller. */
+const NOT_A_CONSTANT =
+  /^(x[-_]|(header|query|path|cookie|body|jwt)([-_]|$))|authorization|cookie|session|token|key$|[-_]id$|^(host|sub|true|false|none|default)$/i
+
+/** A selector, a template, or one word that stands for everyone who calls the route. */
 export function parseCaller(written: string): Template {
-  return parseTemplate(written.includes('{') ? written : `{${parseSelector(written).text}}`)
+  const text = written.trim()
+  const isConstant = /^[\w-]+$/.test(text) && !NOT_A_CONSTANT.test(text)
+  return parseTemplate(isConstant || text.includes('{') ? text : `{${parseSelector(text).text}}`)
+}
+
+/** A selector or a template. The text between its selectors must keep their values apart. */
+export function parseKey(written: string): Template {
+  const template = parseTemplate(written.includes('{') ? written : `{${parseSelector(written).text}}`)
+  const texts = template.parts.filter((part) => typeof part === 'string')
+  if (texts.slice(1, -1).includes('')) throw new BadValue('Put a separator between selectors: "{body.a}:{body.b}".')
+  if (/[^ -~]|\\/.test(texts.join(''))) throw new BadValue('Use printable ASCII, with no backslash, around selectors.')
+  return template
+}
+
+/** How messages name a list of templates, of which the first present wins. */
+export function describeChoices(templates: Template[]): string {
+  return templates.map(({ selectors }) => selectors.map(({ text }) => text).join(' and ')).join(' or ')
 }

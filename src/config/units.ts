@@ -31,10 +31,25 @@ export function formatSize(bytes: number): string {
   return `${Number((bytes / (BYTES[unit.toLowerCase()] as number)).toFixed(1))}${unit}`
 }
 
-/** The statuses that `409` or `4xx` names. */
-export function parseStatuses(text: string): number[] {
-  const [, hundreds, rest] = /^([2-5])(\d\d|xx)$/.exec(text.trim().toLowerCase()) ?? []
-  if (!hundreds) throw new BadValue('Write a status such as 429, or a class such as 4xx.')
-  const first = Number(hundreds) * 100
-  return rest === 'xx' ? Array.from({ length: 100 }, (_, i) => first + i) : [first + Number(rest)]
+/** The statuses that `409`, `4xx` or `520-530` names. */
+export function parseStatuses(written: string): number[] {
+  const text = written.replace(/\s/g, '').replace(/^([2-5])xx$/i, (_, digit) => `${digit}00-${digit}99`)
+  const [, first, last = first] = /^([2-5]\d\d)(?:-([2-5]\d\d))?$/.exec(text) ?? []
+  const length = Number(last) - Number(first) + 1
+  if (!(length > 0)) throw new BadValue('Write a status such as 429, a class such as 4xx, or a range such as 520-530.')
+  return Array.from({ length }, (_, i) => Number(first) + i)
+}
+
+export function formatStatuses(statuses: ReadonlySet<number>): string {
+  const runs: [first: number, last: number][] = []
+  for (const status of [...statuses].sort()) {
+    const run = runs.at(-1)
+    if (run?.[1] === status - 1 && status % 100 > 0) run[1] = status
+    else runs.push([status, status])
+  }
+  const format = ([first, last]: [number, number]): string[] => {
+    if (last - first === 99) return [`${first / 100}xx`]
+    return last - first > 2 ? [`${first}-${last}`] : parseStatuses(`${first}-${last}`).map(String)
+  }
+  return runs.flatMap(format).join(', ')
 }

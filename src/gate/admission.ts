@@ -1,17 +1,22 @@
 import { IN_PROGRESS, OVERLOADED, Problem } from '../problem.js'
 import type { Identity } from '../request/identity.js'
 import type { Answer } from '../store/answer.js'
-import { NO_BYTES } from '../store/backend.js'
+import { NO_BYTES, type TakenGuard } from '../store/backend.js'
+import { decodeNotes, differences, marksOf } from '../store/notes.js'
 import { type ClaimRecord, decodeRecord, type KeyRecord } from '../store/record.js'
-import type { Obstacle } from '../store/store.js'
+import type { ClaimConflict, EntryNames } from '../store/store.js'
 import type { Alarm } from './alarm.js'
-import { Claim, slotOf } from './claim.js'
-import { followRedirects, type Hop, isRedirect } from './redirect.js'
+import { Claim } from './claim.js'
+import { fingerprintGuard, namesOf } from './entry-names.js'
+import { followRedirects, isRedirect } from './redirect.js'
+import { isSameCaller } from './rules.js'
 import type { Client, Context, Operation } from './types.js'
 import { alarmFor } from './wakeups.js'
 
 /** Each round but the last means that the record changed under us, or a redirect was followed. */
 const MOST_ROUNDS = 50
+/** A guard whose holder is missing this often in a row was not just freed: it has outlived its record. */
+const DANGLING_AFTER = 3
 const LARGE_REPLAY = 64 * 1024
 
 const KEY_REUSED = new Problem(
@@ -20,8 +25,9 @@ const KEY_REUSED = new Problem(
 )
 const CALLER_MISMATCH = new Problem(
   'caller-mismatch',
-  'This key was used with other credentials, so the request was neither run nor replayed. Retry with the original ' +
-    'credentials. To let a refreshed token get its replay, the operator can set `caller` to a stable identity.',
+  'This key was used with other credentials or headers, so the request was neither run nor replayed. The first one ' +
+    'may have run. Retry with its headers. To separate tenants, or to let a new token or signature get its replay, ' +
+    'the operator can name the caller in one line of config, such as `caller: header.X-Tenant-Id`.',
 )
 const BLOCKED = new Problem(
   'outcome-unknown',
@@ -37,10 +43,13 @@ function unavailable(originalStatus?: number): Problem {
 
 /** Decides what a keyed request gets: its own claim, a replay or a refusal. */
 export class Admission {
-  private id: string
-  private paired: boolean
+  private names: EntryNames
+  /** The guards that stand for this very request, and stay with it wherever its record is. */
+  private readonly ownGuards: string[]
+  private passed: string[] = []
   private takenOver: Buffer | undefined
   private roundsLeft = MOST_ROUNDS
+  private misses = 0
   private waiting: { until: number; alarm: Alarm; owner: string } | undefined
 
   constructor(
@@ -49,51 +58,73 @@ export class Admission {
     private readonly identity: Identity,
     private readonly client: Client,
   ) {
-    this.id = identity.id
-    this.paired = identity.paired
+    const { id, aliases } = identity
+    this.ownGuards = aliases.length > 0 ? [id, fingerprintGuard(id, operation.fingerprint)] : []
+    this.names = aliases.length > 0 ? [id, this.ownGuards[1] as string, ...aliases] : [id]
   }
 
   /** Undefined when the client has been dealt with. Refusals are thrown. */
   async claim(): Promise<Claim | undefined> {
     while (this.roundsLeft-- > 0) {
-      const claim = new Claim(this.context, this.operation, this.id, this.paired, this.takenOver)
+      const claim = new Claim(this.context, this.operation, this.names, this.takenOver)
+      this.client.id = claim.id
       this.takenOver = undefined
-      let obstacle: Obstacle | 1
+      let conflict: ClaimConflict | 1
       try {
-        obstacle = await claim.take()
+        conflict = await claim.take()
       } catch (error) {
         claim.recoverFrom(error)
         throw error
       }
-      if (obstacle === 1) return claim
-      const answer = await this.examine(obstacle)
+      if (conflict === 1) return claim
+      const answer = await ('heldBy' in conflict ? this.examineGuard(conflict) : this.examine(claim.id, conflict))
       if (answer) this.client.replay(answer)
       if (answer || this.client.gone) return undefined
     }
     throw IN_PROGRESS
   }
 
+  private async examineGuard({ guard, heldBy }: TakenGuard): Promise<Answer | undefined> {
+    if (this.passed.includes(heldBy)) return this.drop(guard)
+    // An alias that only points elsewhere stands for the caller's use of the key on another path.
+    const isOtherPath = heldBy !== guard && !this.ownGuards.includes(guard)
+    const bytes = await this.context.store.read(heldBy)
+    if (bytes) return this.examine(heldBy, bytes, isOtherPath ? guard : undefined)
+    if (++this.misses < DANGLING_AFTER || heldBy === guard) return undefined
+    if (!isOtherPath) throw CALLER_MISMATCH
+    this.misses = 0
+    return this.drop(guard)
+  }
+
   /** Gives the answer to replay, or nothing when the claim is worth another try. */
-  private async examine(obstacle: Obstacle): Promise<Answer | undefined> {
+  private async examine(id: string, bytes: Buffer, alias?: string): Promise<Answer | undefined> {
     const { store, codec, leases, budget } = this.context
-    const isOwn = !('heldBy' in obstacle)
-    const id = isOwn ? this.id : obstacle.heldBy
-    const bytes = isOwn ? obstacle : await store.read(id)
-    if (!bytes) return this.roundsLeft > MOST_ROUNDS - 3 ? undefined : Promise.reject(CALLER_MISMATCH)
     const record = decodeRecord(bytes)
-    if (!record) throw isOwn ? unavailable() : CALLER_MISMATCH
+    if (!record) {
+      const holder = store.backend.holderIn(bytes)
+      if (holder) return this.moveTo(holder)
+      throw id === this.names[0] ? unavailable() : CALLER_MISMATCH
+    }
 
     if (record.state === 'waiting' && !(await leases.isAttended(record))) {
       // Its owner died before it could send anything.
-      await store.settle(slotOf(id, record), bytes, NO_BYTES, 0)
+      await store.settle(namesOf(id, record, codec), bytes, NO_BYTES, 0)
       return undefined
     }
+    const isOwn = isSameCaller(record, this.identity)
+    if (alias && !isOwn) return this.drop(alias)
     if (record.state === 'done' && isRedirect(record.status)) {
-      const next = await followRedirects(this.context, this.operation, { id, bytes, record })
-      if (next) return this.moveTo(next)
+      const hop = await followRedirects(this.context, this.operation, { id, bytes, record })
+      if (hop) this.passed.push(...hop.passed)
+      if (hop) return this.moveTo(hop.id)
     }
-    this.requireSameRequest(record)
-    if (record.state !== 'done') return this.awaitOutcome(record, bytes)
+    this.client.id = id
+    if (!isOwn) {
+      this.context.observer.callerDiffered(this.operation.route, id, () => this.differencesFrom(id, record))
+      throw CALLER_MISMATCH
+    }
+    if (record.fingerprint !== this.operation.fingerprint) return this.displaceStray(id, record, bytes)
+    if (record.state !== 'done') return this.awaitOutcome(id, record, bytes)
 
     const answer = await codec.unpackAnswer(id, record)
     if (!answer) throw unavailable(record.status)
@@ -102,27 +133,39 @@ export class Admission {
     return answer
   }
 
-  private moveTo({ id, paired }: Hop): undefined {
-    this.id = id
-    this.client.id = id
-    this.paired = paired
+  private drop(guard: string): undefined {
+    const [id, ...guards] = this.names
+    this.names = [id, ...guards.filter((name) => name !== guard)]
   }
 
-  private requireSameRequest({ caller, fingerprint }: KeyRecord): void {
-    if (caller !== this.identity.caller) throw CALLER_MISMATCH
-    if (fingerprint !== this.operation.fingerprint) throw KEY_REUSED
+  private moveTo(id: string): undefined {
+    if (id !== this.names[0]) this.names = [id, ...this.ownGuards.filter((name) => name !== id)]
   }
 
-  private async awaitOutcome(record: ClaimRecord, bytes: Buffer): Promise<undefined> {
+  /** Empty where the record has no marks to compare, as in format 1. */
+  private differencesFrom(id: string, record: KeyRecord): string[] {
+    const notes = this.context.codec.unpackNotes(id, record)
+    if (record.format === 1 || (record.hasNotes && notes.length === 0)) return []
+    return differences(decodeNotes(notes).marks, marksOf(this.identity.key, this.identity.traits))
+  }
+
+  /** Someone else's request to a misspelled path, which a catch-all page may have answered, must not use up a key. */
+  private async displaceStray(id: string, record: KeyRecord, bytes: Buffer): Promise<undefined> {
+    if (!record.isStray || this.identity.isStray || this.differencesFrom(id, record).length === 0) throw KEY_REUSED
+    if (record.state !== 'done' && (await this.context.leases.isAttended(record))) throw IN_PROGRESS
+    this.takenOver = bytes
+  }
+
+  private async awaitOutcome(id: string, record: ClaimRecord, bytes: Buffer): Promise<undefined> {
     const { store, leases, wakeups } = this.context
     const { route } = this.operation
     if (record.state !== 'waiting' && !(await leases.isAttended(record))) {
       if (route.onUnknown === 'retry') {
         this.takenOver = bytes
-        return
+        return this.moveTo(id)
       }
       // The owner may have saved its answer and shut down since the record was read.
-      const current = record.state === 'unknown' ? bytes : await store.read(this.id)
+      const current = record.state === 'unknown' ? bytes : await store.read(id)
       if (current !== 0 && current.equals(bytes)) throw BLOCKED
       return
     }

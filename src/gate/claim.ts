@@ -1,53 +1,57 @@
 import { withoutHeader } from '../headers.js'
 import { IN_PROGRESS } from '../problem.js'
-import type { Identity } from '../request/identity.js'
+import { type Identity, KEY_TAG_CHARS, keyDigest } from '../request/identity.js'
 import { type Answer, serializeAnswer } from '../store/answer.js'
 import { NO_BYTES, StoreError } from '../store/backend.js'
 import type { Subject } from '../store/codec.js'
-import { type ClaimState, encodeClaim, ownerPrefix } from '../store/record.js'
-import type { Obstacle, Slot } from '../store/store.js'
+import { encodeNotes, marksOf } from '../store/notes.js'
+import { type ClaimState, FORMAT, ownerPrefix } from '../store/record.js'
+import type { ClaimConflict, EntryNames } from '../store/store.js'
 import type { Write } from './backlog.js'
 import type { Context, Operation } from './types.js'
 
-/** The twin stands for the key with this fingerprint, whoever the caller is. */
-export function slotOf(id: string, { paired, fingerprint }: { paired: boolean; fingerprint: string }): Slot {
-  return paired ? [id, `${id.slice(0, 2)}t${fingerprint.slice(0, 21)}`] : [id]
-}
-
 /** One attempt to own a key, and the writes that end it. */
 export class Claim implements Subject {
+  readonly format = FORMAT
+  readonly id: string
   readonly owner: string
   readonly caller: string
   readonly fingerprint: string
+  readonly hasGuards: boolean
+  readonly isStray: boolean
+  readonly notes: Buffer
   /** When the latest write was sent. */
   startedAt = 0
-  private readonly slot: Slot
-  private readonly details: Buffer
+  private readonly identity: Identity
   private written = NO_BYTES
 
-  /** `takenOver` is the unknown record that this claim replaces. */
+  /** `takenOver` is the record that this claim replaces, and that comes back if the request does not run. */
   constructor(
     private readonly context: Context,
     private readonly operation: Operation,
-    readonly id: string,
-    readonly paired: boolean,
+    private readonly names: EntryNames,
     private readonly takenOver?: Buffer,
   ) {
-    const { route, method, path, resources } = operation
-    const { key, caller } = operation.identity as Identity
+    this.identity = operation.identity as Identity
+    const { key, caller, who, traits, isStray } = this.identity
+    this.id = names[0]
     this.owner = context.leases.newOwner()
     this.caller = caller
     this.fingerprint = operation.fingerprint
-    this.slot = slotOf(id, this)
-    const details = { key, method, path, route: route.name, ttl: route.ttl, locks: resources }
-    this.details = context.codec.packDetails(id, details)
+    this.hasGuards = names.length > 1
+    this.isStray = isStray
+    const idShowsKey = !key || (who === undefined && this.id === this.identity.id)
+    this.notes = encodeNotes({
+      keyTag: idShowsKey ? undefined : keyDigest(key).slice(0, KEY_TAG_CHARS),
+      marks: who === undefined || isStray ? marksOf(key, traits) : [],
+    })
   }
 
   /**
    * While it waits for locks the claim is `waiting`, which reads as free if this instance dies. A takeover never
    * is, because the attempt before it may have run.
    */
-  take(): Promise<Obstacle | 1> {
+  take(): Promise<ClaimConflict | 1> {
     const { resources, route } = this.operation
     if (resources.length === 0) return this.put('running', route.deadline, this.takenOver)
     if (this.takenOver) return this.put('running', route.lockWait + route.deadline, this.takenOver)
@@ -66,6 +70,11 @@ export class Claim implements Subject {
     if (started !== 1) throw IN_PROGRESS
   }
 
+  /** Just before the request is sent. From then on the claim must come back if the store loses it. */
+  remember(): void {
+    this.context.memory?.running(this.owner, this.names, this.written, this.operation.route.unknownTtl, this.startedAt)
+  }
+
   /** After a write of the claim has failed. */
   recoverFrom(error: unknown): void {
     if (error instanceof StoreError && error.maybeWritten) this.context.backlog.undo(this.freeing())
@@ -73,7 +82,9 @@ export class Claim implements Subject {
 
   /** It did not run. */
   free(): Promise<void> {
-    return this.context.backlog.write(this.freeing())
+    const { memory, backlog } = this.context
+    if (!this.takenOver) memory?.freed(this.owner, this.names, ownerPrefix(this.written))
+    return backlog.write(this.freeing())
   }
 
   leaveUnknown(reason: string): Promise<void> {
@@ -81,19 +92,18 @@ export class Claim implements Subject {
     const { log, observer, backlog } = this.context
     observer.leftUnknown(route)
     log.warn({ id: this.id, method, path, route: route.name, reason }, 'outcome unknown')
-    const record = this.encode('unknown', route.deadline)
+    const record = this.encode('unknown', route.deadline, reason)
     return backlog.write({ attempt: () => this.settle(record, route.unknownTtl) })
   }
 
   /** It ran. Without an answer, retries learn only the status. */
   finish(status: number, answer?: Answer): Promise<void> {
-    const { route, identity } = this.operation
+    const { route } = this.operation
     const { codec, trainer, backlog, observer, log } = this.context
     if (answer && !route.replayCookies) answer.headers = withoutHeader(answer.headers, 'set-cookie')
     const plain = answer && serializeAnswer(answer)
     // A redirect's record may have to last longer than its route's dictionary.
-    const dictionary =
-      plain && !answer.next ? trainer.dictionaryFor(route, (identity as Identity).who, plain) : undefined
+    const dictionary = plain && !answer.next ? trainer.dictionaryFor(route, this.identity.who, plain) : undefined
     let standalone: Buffer | Promise<Buffer> | undefined
     const attempt = async (isRetry: boolean): Promise<void> => {
       // The outage may have taken the dictionary with it.
@@ -111,30 +121,22 @@ export class Claim implements Subject {
     return { attempt: () => this.settle(this.takenOver ?? NO_BYTES, this.operation.route.unknownTtl) }
   }
 
-  private put(state: ClaimState, duration: number, replacing?: Buffer): Promise<Obstacle | 1> {
+  private put(state: ClaimState, duration: number, replacing?: Buffer): Promise<ClaimConflict | 1> {
     this.startedAt = Date.now()
-    this.written = this.encode(state, duration)
-    return this.context.store.claim(this.slot, this.written, this.operation.route.unknownTtl, replacing)
+    this.written = this.encode(state, duration, '')
+    return this.context.store.claim(this.names, this.written, this.operation.route.unknownTtl, replacing)
   }
 
-  private encode(state: ClaimState, duration: number): Buffer {
-    const { owner, caller, fingerprint, paired, startedAt, details: payload } = this
-    const { sealed } = this.context.codec
-    return encodeClaim({
-      state,
-      owner,
-      caller,
-      fingerprint,
-      paired,
-      sealed,
-      startedAt,
-      until: startedAt + duration,
-      payload,
-    })
+  private encode(state: ClaimState, duration: number, reason: string): Buffer {
+    const { route, method, path, resources: locks } = this.operation
+    const guards = this.names.slice(1)
+    const details = { key: this.identity.key, method, path, route: route.name, ttl: route.ttl, locks, guards, reason }
+    return this.context.codec.packClaim(this, state, this.startedAt + duration, details)
   }
 
   private async settle(value: Buffer, ttl: number): Promise<0 | 1> {
-    const result = await this.context.store.settle(this.slot, ownerPrefix(this.written), value, ttl)
+    const result = await this.context.store.settle(this.names, ownerPrefix(this.written), value, ttl)
+    if (value.length > 0) this.context.memory?.ended(this.owner, this.names, value, ttl, this.startedAt)
     this.context.wakeups.closed(this.owner)
     return result
   }

@@ -1,5 +1,5 @@
 import type { Route } from '../config/routes.js'
-import { headerValues, withoutHeader } from '../headers.js'
+import { withoutHeader } from '../headers.js'
 import { Problem, UNKNOWN_WITHOUT_KEY, UNREACHABLE } from '../problem.js'
 import { endOfTurn } from '../turn.js'
 import type { Exchange, Head, Outcome, Receiver } from '../upstream/exchange.js'
@@ -27,11 +27,9 @@ const UNKNOWN = {
 }
 
 /** What a status says about whether the upstream did the work. */
-function verdictOn({ status, headers }: Head, route: Route): 'executed' | 'released' | 'ambiguous' {
+function verdictOn({ status }: Head, route: Route): 'executed' | 'released' | 'ambiguous' {
   if (route.release.has(status)) return 'released'
-  if (status === 503 && headerValues(headers, 'retry-after').length > 0) return 'released'
-  // A hop in between may have given up while the work went on.
-  return status >= 502 && status <= 504 ? 'ambiguous' : 'executed'
+  return route.unknown.has(status) ? 'ambiguous' : 'executed'
 }
 
 /** One forwarded request, from the first byte to its record. Nothing that the client does can stop it. */
@@ -59,6 +57,7 @@ export class Execution implements Receiver, Flow {
     const { route } = this.operation
     const request = this.operation.request()
     if (this.grant) request.headers.push('Oncegate-Fence', String(this.grant.fence))
+    this.claim?.remember()
     this.timer = setTimeout(() => this.onTimeout(), route.timeout)
     this.exchange = this.context.upstream.forward(request, this)
   }

@@ -13,6 +13,7 @@ import type { Claim } from './claim.js'
 import { Execution } from './execution.js'
 import { Leases } from './leases.js'
 import { Locks } from './locks.js'
+import { Memory } from './memory.js'
 import type { Client, Context, Observer, Operation } from './types.js'
 import { Wakeups } from './wakeups.js'
 
@@ -30,7 +31,8 @@ export class Gate {
     const backlog = new Backlog(budget, store.timeout)
     const wakeups = new Wakeups(store, leases.instance)
     const trainer = new Trainer(codec.shelf)
-    this.context = { store, codec, trainer, upstream, leases, backlog, wakeups, budget, observer, log }
+    const memory = store.backend.admit ? new Memory() : undefined
+    this.context = { store, codec, trainer, upstream, leases, memory, backlog, wakeups, budget, observer, log }
     this.locks = new Locks(this.context)
   }
 

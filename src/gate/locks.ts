@@ -48,7 +48,7 @@ export class Locks {
 
   /** Undefined when the client has left. A grant comes with the claim marked as running. */
   async acquire(operation: Operation, claim: Claim | undefined, client: Client): Promise<Grant | undefined> {
-    const { store, backlog, leases, wakeups, observer } = this.context
+    const { store, backlog, leases, wakeups, observer, memory } = this.context
     const { route, resources } = operation
     const owner = claim?.owner ?? leases.newOwner()
     const ids = resources.map(({ id }) => id)
@@ -64,12 +64,14 @@ export class Locks {
         if (isFirst) {
           const { inherited } = waiter
           const since = Date.now()
-          const asking = store.lock(ids, owner, route.deadline + leases.lease, inherited?.from)
+          const ttl = route.deadline + leases.lease
+          const asking = store.lock(ids, owner, ttl, inherited?.from)
           // An inherited grant is as good as made, so the claim travels with it.
           const starting = inherited && claim?.start()
           if (starting) await Promise.allSettled([asking, starting])
           const fence = await asking
           asked = true
+          if (fence) memory?.granted(owner, ids, ttl, fence)
           await starting
           if (fence) {
             waiter.inherited = undefined
@@ -95,8 +97,9 @@ export class Locks {
   }
 
   private end(waiter: Waiter, owner: string, mustUnlock: boolean, turnStart = 0): void {
-    const { backlog } = this.context
+    const { backlog, memory } = this.context
     const { ids, inherited } = waiter
+    if (mustUnlock) memory?.unlocked(owner)
     const heir = this.queues.get(ids[0] as string)?.[1]
     const needsSameLocks = heir?.ids.length === ids.length && heir.ids.every((id) => ids.includes(id))
     if (mustUnlock && needsSameLocks && Date.now() - turnStart < TURN_MS && this.isNext(heir, 1)) {

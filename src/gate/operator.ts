@@ -1,11 +1,13 @@
 import { STATUS_CODES } from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { sharedId } from '../request/identity.js'
+import { KEY_TAG_CHARS, keyDigest } from '../request/identity.js'
 import { serializeAnswer } from '../store/answer.js'
-import { type StoreError, VACATED } from '../store/backend.js'
+import { HEAD_BYTES, type StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
 import type { Details } from '../store/codec.js'
+import { decodeNotes } from '../store/notes.js'
 import { decodeRecord, type KeyRecord } from '../store/record.js'
-import { slotOf } from './claim.js'
+import type { EntryNames } from '../store/store.js'
+import { namesOf } from './entry-names.js'
 import type { Context } from './types.js'
 
 export const ID = /^[\da-f]{24}$/
@@ -25,6 +27,8 @@ export interface KeyInfo {
   startedAt?: string
   deadlineAt?: string
   locks?: string[]
+  /** Why the outcome is unknown, if the request's gateway could say. */
+  reason?: string
   status?: number
 }
 
@@ -70,7 +74,9 @@ export class Operator {
         names.filter((name) => ID.test(name)),
         (id) => this.examine(id, filter.unknown),
       )
-      const infos = found.flatMap((one) => (one && matches(one.info, filter) ? [one.info] : []))
+      const infos = found.flatMap((one) =>
+        one && matches(one.info, filter) && this.hasKey(one, filter.key) ? [one.info] : [],
+      )
       // A scan may repeat a name. Remembering every finished key would take too much memory.
       yield infos.filter(({ id, status }) => status !== undefined || listed.size < listed.add(id).size)
     }
@@ -90,6 +96,14 @@ export class Operator {
     })
   }
 
+  /** A finished record keeps only the start of its key's digest. */
+  private hasKey({ info, record }: Examined, key: string | undefined): boolean {
+    if (key === undefined) return true
+    if (info.key !== undefined) return info.key === key
+    const notes = record && decodeNotes(this.context.codec.unpackNotes(info.id, record))
+    return keyDigest(key).startsWith(notes?.keyTag ?? info.id.slice(0, KEY_TAG_CHARS))
+  }
+
   /** Gives the reason for a refusal. */
   private async resolveOne(id: string, resolution: Resolution): Promise<string | undefined> {
     const { store, codec, log } = this.context
@@ -107,23 +121,25 @@ export class Operator {
     if (objection) return `${objection}. Use force if you are sure`
     if (resolution.dryRun) return undefined
 
-    const ttl = details?.ttl ?? DAY
     let replacement = VACATED
     if (answer && record) {
       const { status, body, contentType } = answer
       const headers = status === 204 ? [] : ['Content-Length', String(body.length)]
       if (contentType) headers.unshift('Content-Type', contentType)
       const plain = serializeAnswer({ status, reason: STATUS_CODES[status] ?? '', headers, body: [body], next: '' })
-      replacement = await codec.packResult({ ...record, id }, status, plain)
+      replacement = await codec.packResult({ ...record, id, notes: codec.unpackNotes(id, record) }, status, plain)
     }
     const isClaim = record && record.state !== 'done'
-    // The marker of a release must outlast any owner that could still come back.
-    const lifetime = answer ? ttl : Math.max(isClaim ? record.until - Date.now() : 0, 0) + DAY
     const action = answer ? 'complete' : 'release'
     const audit = { audit: true, action, by, force, ...info, status: answer?.status }
     // Only the head is compared: it holds the owner and the state, and a stored answer may be large.
+    const head = bytes.subarray(0, HEAD_BYTES)
+    const names: EntryNames = record ? namesOf(id, record, codec) : [id]
+    // Retries of a completed key must not run sooner than they could have while it was unknown.
     const settle = (): Promise<0 | 1> =>
-      store.settle(record ? slotOf(id, record) : [id], bytes.subarray(0, 64), replacement, lifetime)
+      answer
+        ? store.replace(names, head, replacement, details?.ttl ?? DAY)
+        : store.settle(names, head, replacement, VACATED_TTL)
     const isSettled = await persist(settle).catch((error: StoreError) => {
       if (error.maybeWritten) log.warn(audit, `key may have been ${action}d`)
       throw error
@@ -138,14 +154,14 @@ export class Operator {
   private async examine(id: string, onlyUnknown = false): Promise<Examined | undefined> {
     const { store, codec, leases } = this.context
     const bytes = await store.read(id)
-    if (!bytes) return undefined
+    if (!bytes || store.backend.holderIn(bytes)) return undefined
     const record = decodeRecord(bytes)
     if (!record) return { info: { id, state: 'unreadable' }, bytes }
     if (record.state === 'done' && onlyUnknown) return undefined
     const startedAt = new Date(record.startedAt).toISOString()
     if (record.state === 'done') {
       return {
-        info: { id, state: record.payload ? 'stored' : 'done', startedAt, status: record.status },
+        info: { id, state: record.hasAnswer ? 'stored' : 'done', startedAt, status: record.status },
         bytes,
         record,
       }
@@ -156,7 +172,8 @@ export class Operator {
     const { key, method, path, route, locks } = details ?? {}
     const state = isAttended ? record.state : 'unknown'
     const deadlineAt = new Date(record.until).toISOString()
-    const info = { id, state, key, method, path, route, startedAt, deadlineAt, locks: locks?.map(({ label }) => label) }
+    const [labels, reason] = [locks?.map(({ label }) => label), details?.reason || undefined]
+    const info = { id, state, key, method, path, route, startedAt, deadlineAt, locks: labels, reason }
     return { info, bytes, record, details }
   }
 }
@@ -170,9 +187,8 @@ function objectionTo({ state, deadlineAt = '' }: KeyInfo, isCompletion: boolean)
   return undefined
 }
 
-function matches(info: KeyInfo, { unknown, key, route, since }: Filter): boolean {
+function matches(info: KeyInfo, { unknown, route, since }: Filter): boolean {
   if (unknown && info.state !== 'unknown') return false
-  if (key !== undefined && info.key !== key && info.id !== sharedId(key)) return false
   if (route !== undefined && info.route !== route && info.route?.split(' ')[1] !== route) return false
   return since === undefined || Date.parse(info.startedAt ?? '') >= Date.now() - since
 }

@@ -1,8 +1,10 @@
 import { digest } from '../digest.js'
 import { headerValues } from '../headers.js'
+import type { Identity } from '../request/identity.js'
 import { decodeRecord, type KeyRecord } from '../store/record.js'
 import type { Head, Outgoing } from '../upstream/exchange.js'
-import { slotOf } from './claim.js'
+import { namesOf } from './entry-names.js'
+import { isSameCaller } from './rules.js'
 import type { Context, Operation } from './types.js'
 
 // The Fetch standard's limit
@@ -32,7 +34,8 @@ export interface Entry {
 
 export interface Hop {
   id: string
-  paired: boolean
+  /** The redirects that lead there. Guards that they hold are not in its way. */
+  passed: string[]
 }
 
 /** If this request is following the key's stored redirects, gives the place where it is a new operation. */
@@ -40,23 +43,22 @@ export async function followRedirects(context: Context, operation: Operation, fi
   const { store, codec } = context
   const { route, request, identity, fingerprint } = operation
   const here = urlOf(request())
-  let paired = identity?.paired === true
+  const passed: string[] = []
   const renewals: (() => Promise<unknown>)[] = []
   for (let { id, bytes, record } = first; renewals.length < MOST_HOPS; ) {
     if (record?.state !== 'done' || !isRedirect(record.status)) break
     const next = URL.parse((await codec.unpackAnswer(id, record))?.next ?? '')
     if (!next || !here) break
     // Were a redirect to expire before the operation it leads to, a retry would find the key free.
-    const [slot, same] = [slotOf(id, record), bytes]
-    renewals.push(() => store.settle(slot, same, same, route.unknownTtl + route.ttl))
+    const [names, same] = [namesOf(id, record, codec), bytes]
+    renewals.push(() => store.replace(names, same, same, route.unknownTtl + route.ttl))
+    passed.push(id)
     id = id.slice(0, 2) + digest(`redirect\n${id}`).slice(2)
 
-    // From http to https the fingerprint stays the same, and the redirect's record already holds its twin.
-    if (record.fingerprint === fingerprint) paired = false
-    const isRetry = record.caller === identity?.caller && record.fingerprint === fingerprint
+    const isRetry = isSameCaller(record, identity as Identity) && record.fingerprint === fingerprint
     if (isRetry ? next.href === here.href : next.pathname === here.pathname && next.search === here.search) {
       await Promise.all(renewals.map((renew) => renew()))
-      return { id, paired }
+      return { id, passed }
     }
     const found = isRetry ? 0 : await store.read(id)
     if (!found) break

@@ -12,6 +12,7 @@ import type { Head, Outgoing, Upstream } from '../upstream/exchange.js'
 import type { Backlog } from './backlog.js'
 import type { Budget } from './budget.js'
 import type { Leases } from './leases.js'
+import type { Memory } from './memory.js'
 import type { Wakeups } from './wakeups.js'
 
 /** A protected request, read whole. */
@@ -55,6 +56,8 @@ export interface Observer {
   leftUnknown(route: Route): void
   stored(route: Route, answerBytes: number, storedBytes: number): void
   unreachable(route: Route, error: Error): void
+  /** `differed` names headers and cookies, where the record can tell. */
+  callerDiffered(route: Route, id: string, differed: () => string[]): void
 }
 
 /** What the parts of the gate share. */
@@ -64,6 +67,8 @@ export interface Context {
   trainer: Trainer
   upstream: Upstream
   leases: Leases
+  /** Undefined on a store that cannot forget. */
+  memory: Memory | undefined
   backlog: Backlog
   wakeups: Wakeups
   budget: Budget

@@ -16,7 +16,7 @@ export function corsLines(cors: Cors, request: HeaderLines): HeaderLines {
   return [
     ...['Vary', 'Origin', 'Access-Control-Allow-Origin', origin],
     ...(origin === '*' ? [] : ['Access-Control-Allow-Credentials', 'true']),
-    ...['Access-Control-Expose-Headers', 'Oncegate-Id, Retry-After, Stripe-Should-Retry'],
+    ...['Access-Control-Expose-Headers', 'Oncegate-Id, Retry-After, Stripe-Should-Retry, X-Should-Retry'],
   ]
 }
 

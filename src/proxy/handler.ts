@@ -52,6 +52,7 @@ export class Handler implements ReplyContext, IntakeContext {
     const { path, query } = splitTarget(req.url as string)
     const { route, segments } = this.router.match(method, path)
     const reply = new Reply(req, res, route, path, this)
+    const signIn = reply.signIn?.credential
     const flaw = flawIn(req)
     if (flaw) return reply.refuse(flaw)
     // By then Node has also parsed a body that came with the head.
@@ -59,7 +60,17 @@ export class Handler implements ReplyContext, IntakeContext {
     if (!covers(route, method)) return reply.gone ? reply.end('abandoned') : this.pass(reply, undefined, upgrade)
 
     const headers = req.rawHeaders
-    const view: RequestView = { method, path, query, headers, route, segments, body: undefined, claims: undefined }
+    const view: RequestView = {
+      method,
+      path,
+      query,
+      headers,
+      route,
+      segments,
+      body: undefined,
+      claims: undefined,
+      signIn,
+    }
     const intake = new Intake(view, reply, this)
     try {
       const operation = await intake.operation()

@@ -1,18 +1,13 @@
 import { type Needs, namesFrom } from '../config/routes.js'
+import { describeChoices } from '../config/selector.js'
 import type { Budget } from '../gate/budget.js'
 import type { Operation } from '../gate/types.js'
 import { headerValues } from '../headers.js'
 import { Problem } from '../problem.js'
 import type { Body } from '../request/body.js'
-import { callerMissing, defaultCaller, namedCaller } from '../request/caller.js'
-import {
-  contentTypeOf,
-  fingerprintOf,
-  type Identity,
-  identify,
-  identifyByRequest,
-  ignores,
-} from '../request/identity.js'
+import { callerMissing, namedCaller } from '../request/caller.js'
+import { contentTypeOf, fingerprintOf, ignores } from '../request/fingerprint.js'
+import { type Identity, identifyByDefault, identifyByRequest, identifyNamed } from '../request/identity.js'
 import { findKey, keyMissing } from '../request/key.js'
 import { resourcesOf } from '../request/resources.js'
 import type { RequestView } from '../request/view.js'
@@ -50,14 +45,15 @@ export class Intake {
     const key = route.key === 'request' ? '' : findKey(view, route.key)
     let identity: Identity | undefined
     let who: string | undefined
-    if (key !== undefined) {
+    if (key !== undefined && caller) {
       if (this.lacks(needs.caller)) await this.fetch(needs.caller)
-      who = caller ? namedCaller(view, caller) : defaultCaller(view)
-      if (who === undefined && key && caller) throw callerMissing(caller)
-      if (who !== undefined && key) identity = identify(key, who, caller !== undefined)
-      reply.id = identity?.id
+      who = namedCaller(view, caller)
+      if (who === undefined && key) throw callerMissing(caller)
     }
-    if (who === undefined) {
+    if (key) identity = who === undefined ? identifyByDefault(view, key) : identifyNamed(view, key, who)
+    reply.id = identity?.id
+    const isKeyed = identity !== undefined || who !== undefined
+    if (!isKeyed) {
       if (route.requireKey) throw route.key === 'request' ? this.nobody() : keyMissing(route.key)
       if (route.lock.length === 0) return undefined
     }
@@ -67,7 +63,7 @@ export class Intake {
       const upload = readUpload(reply, this.context.budget)
       this.bytes = upload instanceof Promise ? await upload : upload
     }
-    const isFingerprinted = who !== undefined && !ignores(route, 'body')
+    const isFingerprinted = isKeyed && !ignores(route, 'body')
     const rest = { body: isFingerprinted || needs.lock.body, jwt: needs.lock.jwt }
     if (rest.body && !view.body) {
       const body = this.parse(this.bytes)
@@ -75,7 +71,7 @@ export class Intake {
     }
     if (this.lacks(rest)) await this.fetch(rest)
 
-    const fingerprint = who === undefined ? '' : fingerprintOf(view, key as string)
+    const fingerprint = isKeyed ? fingerprintOf(view, key as string) : ''
     if (who !== undefined && !identity) {
       identity = identifyByRequest(fingerprint, who)
       reply.id = identity.id
@@ -110,6 +106,7 @@ export class Intake {
   }
 
   private nobody(): Problem {
-    return new Problem('key-missing', `Only a known caller gets a key here. Send ${this.view.route.caller?.text}.`)
+    const places = describeChoices(this.view.route.caller ?? [])
+    return new Problem('key-missing', `Only a known caller gets a key here. Send ${places}.`)
   }
 }

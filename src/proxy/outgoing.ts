@@ -18,8 +18,9 @@ export function flawIn({ rawHeaders, headers, url = '' }: IncomingMessage): Prob
   return undefined
 }
 
-export function toOutgoing({ req, route, peer }: Reply, body: Outgoing['body']): Outgoing {
+export function toOutgoing({ req, route, peer, signIn }: Reply, body: Outgoing['body']): Outgoing {
   let headers = requestLines(req.rawHeaders)
+  if (!route.forwardKey) headers = route.keyHeaders.reduce(withoutHeader, headers)
   const address = peer.startsWith('::ffff:') ? peer.slice(7) : peer
   const earlier = headerValues(headers, 'x-forwarded-for')
   if (earlier.length > 0) headers = withoutHeader(headers, 'x-forwarded-for')
@@ -35,5 +36,6 @@ export function toOutgoing({ req, route, peer }: Reply, body: Outgoing['body']):
     headers,
     body,
     upgrade: undefined,
+    session: signIn,
   }
 }

@@ -14,6 +14,7 @@ import { corsLines } from './cors.js'
 import { decodedFor } from './decode.js'
 import { discardRest } from './discard.js'
 import { renderProblem } from './problems.js'
+import { type SignIn, signInOf } from './sign-in.js'
 
 /** Up to this size, head and body leave as one string, which Node writes much faster than two buffers. */
 const SMALL_BODY = 8192
@@ -32,6 +33,7 @@ export class Reply implements Client {
   status = 0
   /** Read at once, since a closed socket no longer knows it. */
   readonly peer: string
+  readonly signIn: SignIn | undefined
   readonly start = performance.now()
   /** Time and memory limits apply to protected requests only. */
   isProtected = false
@@ -52,6 +54,7 @@ export class Reply implements Client {
     private readonly context: ReplyContext,
   ) {
     this.peer = req.socket.remoteAddress ?? 'unknown'
+    this.signIn = signInOf(req)
   }
 
   get gone(): boolean {
@@ -75,7 +78,7 @@ export class Reply implements Client {
   }
 
   refuse(problem: Problem): void {
-    const { body, ...head } = renderProblem(problem)
+    const { body, ...head } = renderProblem(problem, this.id)
     head.headers.push(...corsLines(this.context.cors, this.req.rawHeaders))
     this.whole(head, body, problem.code)
   }

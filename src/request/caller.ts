@@ -1,36 +1,72 @@
-import type { Template } from '../config/selector.js'
+import { namesFrom } from '../config/routes.js'
+import { describeChoices, type Template } from '../config/selector.js'
 import { headerValues } from '../headers.js'
 import { Problem } from '../problem.js'
-import { type RequestView, select } from './view.js'
+import { isVolatileCookie, kindOfHeader } from './header-kinds.js'
+import { cookiesIn, type RequestView, select } from './view.js'
 
-const IDENTITY_HEADER =
-  /auth|cookie|token|key|secret|session|tenant|account|user|customer|consumer|client-id|org|email|identity|principal|jwt|oidc|cert/i
+/** A header or cookie that counts towards the default caller, under its selector's name: `header.sudo`. */
+export type Trait = [name: string, value: string]
+
 const IP_ADDRESS = /^\[|^[\d.]+$/
+const FORWARDED_HOST = /(?:^|[;,])\s*host="?([^;,"]*)/gi
 
-/** The host name, and every header that may say who is asking. */
-export function defaultCaller({ headers, route }: RequestView): string {
-  const lines: [name: string, value: string][] = []
+/** Sorted by name. With `strict`, every header counts that is not known to differ between attempts. */
+export function traitsOf({ headers, route, signIn }: RequestView, strict: boolean): Trait[] {
+  let traits: Trait[] = []
+  let hasCookies = false
   for (let i = 0; i < headers.length; i += 2) {
-    if (!IDENTITY_HEADER.test(headers[i] as string)) continue
     const name = (headers[i] as string).toLowerCase()
-    if (name !== 'user-agent' && !route.keyHeaders.includes(name)) lines.push([name, headers[i + 1] as string])
+    const kind = name === 'forwarded' ? 'identity' : kindOfHeader(name)
+    if (kind === 'volatile' || (kind === 'other' && !strict) || route.keyHeaders.includes(name)) continue
+    const value = stablePart(name, headers[i + 1] as string)
+    if (name === 'cookie') hasCookies = true
+    else if (value !== undefined) traits.push([`header.${name}`, value])
   }
-  if (lines.length > 1) lines.sort(([a], [b]) => (a === b ? 0 : a < b ? -1 : 1))
-  let caller = hostName(headerValues(headers, 'host')[0] ?? '')
-  for (const [name, value] of lines) caller += `\n${name}:${value}`
-  return caller
+  if (signIn && headerValues(headers, 'authorization').length === 0) traits.push(['header.authorization', signIn])
+  if (hasCookies && !namesFrom(route.ignore, 'header').includes('cookie')) {
+    for (const [name, value] of cookiesIn(headers)) if (!isVolatileCookie(name)) traits.push([`cookie.${name}`, value])
+  }
+  if (route.ignore.length > 0) {
+    traits = traits.filter(([trait]) => !route.ignore.some(({ source, name }) => trait === `${source}.${name}`))
+  }
+  return traits.sort(byName)
+}
+
+/** Of a header that names hosts, only the names. Undefined when it has none. */
+function stablePart(name: string, value: string): string | undefined {
+  if (name === 'host') return hostName(value) || undefined
+  if (name !== 'x-forwarded-host' && name !== 'forwarded') return value
+  const hosts = name === 'forwarded' ? [...value.matchAll(FORWARDED_HOST)].map(([, host]) => host) : value.split(',')
+  const names = hosts.map((host = '') => hostName(host.trim())).filter(Boolean)
+  return names.join() || undefined
+}
+
+export function byName([a]: Trait, [b]: Trait): number {
+  return a === b ? 0 : a < b ? -1 : 1
 }
 
 /** Without the port. Empty for an IP address, which differs from one instance to the next. */
-function hostName(host: string): string {
+export function hostName(host: string): string {
   const colon = host.indexOf(':')
   const name = colon < 0 ? host : host.slice(0, colon)
   if (IP_ADDRESS.test(name)) return ''
   return (name.endsWith('.') ? name.slice(0, -1) : name).toLowerCase()
 }
 
-/** JSON keeps the values apart, so "a:b" with "c" is never "a" with "b:c". Undefined when one is missing. */
-export function namedCaller(view: RequestView, template: Template): string | undefined {
+/** From the first template that has all its values. */
+export function namedCaller(view: RequestView, templates: Template[]): string | undefined {
+  for (const template of templates) {
+    const values = fill(view, template)
+    if (values === undefined) continue
+    // The same value in another place is another caller. The first is unmarked, so adding a fallback keeps its keys.
+    return template === templates[0] ? values : `${describeChoices([template]).toLowerCase()}\n${values}`
+  }
+  return undefined
+}
+
+/** JSON keeps the values apart, so "a:b" with "c" is never "a" with "b:c". */
+function fill(view: RequestView, template: Template): string | undefined {
   const parts: (string | (string | undefined)[])[] = []
   for (const part of template.parts) {
     if (typeof part === 'string') {
@@ -44,7 +80,7 @@ export function namedCaller(view: RequestView, template: Template): string | und
   return JSON.stringify(parts)
 }
 
-export function callerMissing(template: Template): Problem {
-  const places = template.selectors.map((selector) => selector.text).join(' and ')
+export function callerMissing(templates: Template[]): Problem {
+  const places = describeChoices(templates)
   return new Problem('caller-missing', `This route tells callers apart by ${places}. Send that with the request.`)
 }

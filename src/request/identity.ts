@@ -1,11 +1,11 @@
-import { namesFrom, type Route } from '../config/routes.js'
 import { digest } from '../digest.js'
-import { headerValues } from '../headers.js'
-import { mediaType } from './body.js'
-import { parseForm } from './form.js'
+import { type Trait, traitsOf } from './caller.js'
+import { pathOf } from './fingerprint.js'
+import { defaultCallerDigest, format1Caller } from './format-1.js'
+import { isPlainPath, pathReadings } from './target.js'
 import type { RequestView } from './view.js'
 
-// Everything derived in this file is stored. A change here makes old keys look new, and runs them again.
+// The IDs derived in this file are stored. A change to one makes old keys look new, and runs them again.
 
 /** Who sent which key. */
 export interface Identity {
@@ -15,59 +15,78 @@ export interface Identity {
   id: string
   /** A digest, salted with the key so that the store cannot be searched for a known credential. */
   caller: string
-  /** The caller itself. It may hold credentials, and never leaves memory. */
-  who: string
-  /** Whether the key is also claimed for its fingerprint, to notice the same request from another caller. */
-  paired: boolean
+  /** What a record of format 1 holds for this caller. */
+  format1Caller(): string
+  /** The named caller itself. It may hold credentials, and never leaves memory. */
+  who: string | undefined
+  /** What a default caller is made of. The record keeps the names, so that the log can say which differed. */
+  traits: Trait[]
+  /** The other IDs under which this caller may have used the key: for another path, or in format 1. */
+  aliases: string[]
+  /** Anyone can be this caller, and the path is not spelled as its route is, so it may miss the real handler. */
+  isStray: boolean
 }
 
 // RFC 9562, sections 5.4 and 5.7
-const RANDOM_UUID = /[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}/i
+const DASHED_UUID = /[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}/i
+const BARE_UUID = /(?<![\da-f])[\da-f]{12}[47][\da-f]{3}[89ab][\da-f]{15}(?![\da-f])/i
 
-/** The ID of a key that holds a random UUID, under the default caller. */
-export function sharedId(key: string): string {
+/** IDs of one key start alike, so that its records can be found. The first two characters choose the Cluster slot. */
+export const KEY_TAG_CHARS = 8
+
+export function keyDigest(key: string): string {
   return digest(`key\n${key}`)
 }
 
-export function identify(key: string, who: string, named: boolean): Identity {
-  const caller = digest(`${named ? 'named' : 'default'}\n${key}\n${who}`)
-  if (named) return { key, id: caller, caller, who, paired: false }
-  // Nobody picks the same random UUID by chance, so it is one operation whoever sends it.
-  if (RANDOM_UUID.test(key)) return { key, id: sharedId(key), caller, who, paired: false }
-  // The first two characters choose the Cluster slot, which all callers of this key must share.
-  return { key, id: sharedId(key).slice(0, 2) + caller.slice(2), caller, who, paired: true }
+/** Without `caller`, the ID never depends on who seems to be asking, since that is a guess. */
+export function identifyByDefault(view: RequestView, key: string): Identity {
+  const shared = keyDigest(key)
+  const isDashed = DASHED_UUID.test(key)
+  // Nobody picks the same random UUID by chance, so it is one operation wherever it is sent.
+  const isRandom = isDashed || BARE_UUID.test(key)
+  const id = isRandom ? shared : shared.slice(0, KEY_TAG_CHARS) + targetDigest(view, key).slice(KEY_TAG_CHARS)
+  const traits = traitsOf(view, !isRandom)
+  const text = callerText(traits)
+  const caller = defaultCallerDigest(key, text)
+  const former = (): string => {
+    const formerText = format1Caller(view)
+    return formerText === text ? caller : defaultCallerDigest(key, formerText)
+  }
+  const callers = isDashed ? [] : isRandom ? [former()] : [...new Set([former(), caller])]
+  const aliases = callers.map((one) => shared.slice(0, 2) + one.slice(2))
+  return { key, id, caller, format1Caller: former, who: undefined, traits, aliases, isStray: false }
+}
+
+export function identifyNamed(view: RequestView, key: string, who: string): Identity {
+  const { route, path } = view
+  const isStray =
+    route.isOpenToAll && route.pattern !== undefined && !(isPlainPath(path) && route.pattern.spelling.test(path))
+  const traits = route.isOpenToAll ? traitsOf(view, true) : []
+  return named(key, digest(`named\n${key}\n${who}`), who, traits, isStray)
 }
 
 /** For `key: request`. */
 export function identifyByRequest(fingerprint: string, who: string): Identity {
-  const caller = digest(`request\n${fingerprint}\n${who}`)
-  return { key: '', id: caller, caller, who, paired: false }
+  return named('', digest(`request\n${fingerprint}\n${who}`), who, [], false)
 }
 
-export function fingerprintOf(view: RequestView, key: string): string {
-  const { route, method } = view
-  const query =
-    view.query && !ignores(route, 'query')
-      ? parseForm(view.query, { find: [], ignore: namesFrom(route.ignore, 'query') }).canonical
-      : ''
-  const type = ignores(route, 'header.content-type') ? '' : mediaType(contentTypeOf(view))
-  const body = ignores(route, 'body') ? '' : view.body?.identity
-  return digest(`${key}\n${method}\n${pathOf(view)}\n${query?.length}:${query}\n${type}\n${body}`)
+function named(key: string, caller: string, who: string, traits: Trait[], isStray: boolean): Identity {
+  return { key, id: caller, caller, format1Caller: () => caller, who, traits, aliases: [], isStray }
 }
 
-/** With two Content-Type lines nobody knows which one the upstream reads, so the body counts as bytes. */
-export function contentTypeOf({ headers }: RequestView): string {
-  const lines = headerValues(headers, 'content-type')
-  return lines.length > 1 && new Set(lines).size > 1 ? `(${lines.map(mediaType).join()})` : (lines[0] ?? '')
+/** The method and the path. Spellings that some server reads as one path count as one. */
+function targetDigest(view: RequestView, key: string): string {
+  const path = (pathReadings(pathOf(view))[0] as string[]).join('/').toLowerCase()
+  return digest(`target\n${key}\n${view.method}\n${path}`)
 }
 
-export function ignores(route: Route, text: string): boolean {
-  return route.ignore.length > 0 && route.ignore.some((selector) => selector.text.toLowerCase() === text)
-}
-
-function pathOf({ route, path, segments }: RequestView): string {
-  if (route.ignore.length === 0) return path
-  const ignored = namesFrom(route.ignore, 'path').map((name) => route.pattern?.segments.indexOf(`:${name}`) ?? -1)
-  if (!ignored.some((position) => position >= 0)) return path
-  return JSON.stringify(segments.map((segment, position) => (ignored.includes(position) ? null : segment)))
+/** For the usual API client this is format 1's text as well, which saves an entry for each key. */
+function callerText(traits: Trait[]): string {
+  let host = ''
+  let lines = ''
+  for (const [name, value] of traits) {
+    if (name === 'header.host') host = value
+    else lines += name.startsWith('header.') ? `\n${name.slice(7)}:${value}` : `\n=${name}=${value}`
+  }
+  return host + lines
 }

@@ -1,4 +1,4 @@
-import type { Selector } from '../config/selector.js'
+import { describeChoices, type Selector, type Template } from '../config/selector.js'
 import { Problem } from '../problem.js'
 import { type RequestView, select } from './view.js'
 
@@ -6,28 +6,50 @@ const USABLE = /^[\x20-\x7e]{1,255}$/
 // RFC 9651, section 3.3.3: the form that the IETF draft asks for
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/
 
-/** The key from the first selector that is present. */
-export function findKey(view: RequestView, selectors: Selector[]): string | undefined {
-  for (const selector of selectors) {
-    // Forwarding such a request would leave it unprotected without anyone knowing.
-    if (selector.source === 'body' && view.body?.opaque) {
-      throw invalid(selector, `cannot be read, because ${view.body.opaque}. Send a plain, well-formed body`)
-    }
-    let key: string | undefined
-    for (const { value, exact } of select(view, selector)) {
-      if (!exact) continue
-      const text = unquote(value ?? '')
-      if (!USABLE.test(text)) throw invalid(selector, 'is not usable. Send 1 to 255 printable ASCII characters')
-      if (key !== undefined && key !== text) throw invalid(selector, 'is given twice. Send one')
-      key = text
-    }
+/** The key from the first template that has all its values. */
+export function findKey(view: RequestView, templates: Template[]): string | undefined {
+  for (const template of templates) {
+    const key = fill(view, template)
     if (key !== undefined) return key
   }
   return undefined
 }
 
-export function keyMissing(selectors: Selector[]): Problem {
-  const places = selectors.map((selector) => selector.text).join(' or ')
+function fill(view: RequestView, { parts, selectors }: Template): string | undefined {
+  let key = ''
+  for (let i = 0; i < parts.length; i++) {
+    const part = parts[i] as string | Selector
+    const value = typeof part === 'string' ? part : valueFrom(view, part)
+    if (value === undefined) return undefined
+    const needsEscape = typeof part !== 'string' && part !== selectors.at(-1)
+    key += needsEscape ? escaped(value, (parts[i + 1] as string)[0] as string) : value
+  }
+  return key
+}
+
+/** So that "a:b" with "c" is never "a" with "b:c". */
+function escaped(value: string, separator: string): string {
+  return value.replaceAll('\\', '\\\\').split(separator).join(`\\${separator}`)
+}
+
+function valueFrom(view: RequestView, selector: Selector): string | undefined {
+  // Forwarding such a request would leave it unprotected without anyone knowing.
+  if (selector.source === 'body' && view.body?.opaque) {
+    throw invalid(selector, `cannot be read, because ${view.body.opaque}. Send a plain, well-formed body`)
+  }
+  let found: string | undefined
+  for (const { value, exact } of select(view, selector)) {
+    if (!exact) continue
+    const text = unquote(value ?? '')
+    if (!USABLE.test(text)) throw invalid(selector, 'is not usable. Send 1 to 255 printable ASCII characters')
+    if (found !== undefined && found !== text) throw invalid(selector, 'is given twice. Send one')
+    found = text
+  }
+  return found
+}
+
+export function keyMissing(templates: Template[]): Problem {
+  const places = describeChoices(templates)
   return new Problem('key-missing', `Send a unique key, such as a UUID, in ${places}, and the same one on each retry.`)
 }
 

@@ -19,6 +19,11 @@ export function utf8(bytes: string): string {
 
 const SPELLED_ODDLY = /[%\\;#\x80-\xff]|\/\./
 
+/** Whether every server would read this path the same way. */
+export function isPlainPath(path: string): boolean {
+  return !SPELLED_ODDLY.test(path) && !path.includes('//')
+}
+
 /**
  * The segments that servers may see in a path, the most lenient reading first. They disagree on whether
  * `%2F` and `\` separate segments, on `;parameters` and on dot segments, so each choice gives a reading.

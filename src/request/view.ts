@@ -19,6 +19,8 @@ export interface RequestView {
   segments: string[]
   body: Body | undefined
   claims: Claims | undefined
+  /** The credential that signed in the client's connection, under a scheme such as NTLM. */
+  signIn: string | undefined
 }
 
 const exactly = (value: string | undefined): Occurrence => ({ value, exact: true })
@@ -45,20 +47,22 @@ export function select(view: RequestView, { source, name }: Selector): Occurrenc
   }
 }
 
-/** RFC 6265, section 4.2.1. Cookie libraries hide a repeated name, and servers differ on which one counts. */
 function cookieValues(headers: HeaderLines, name: string): string[] {
-  const values: string[] = []
-  for (const pair of headerValues(headers, 'cookie').join(';').split(';')) {
+  return cookiesIn(headers)
+    .filter(([written]) => percentDecode(utf8(written)) === name)
+    .map(([, value]) => value.replace(/^"(.*)"$/, '$1'))
+}
+
+/**
+ * RFC 6265, section 4.2.1. Cookie libraries hide a repeated name, and servers differ on which one counts.
+ * Text without "=" is a value with no name.
+ */
+export function cookiesIn(headers: HeaderLines): [name: string, value: string][] {
+  const pairs = headerValues(headers, 'cookie').join(';').split(';')
+  return pairs.flatMap((pair): [string, string][] => {
     const mark = pair.indexOf('=')
-    if (mark < 0 || percentDecode(utf8(pair.slice(0, mark).trim())) !== name) continue
-    values.push(
-      pair
-        .slice(mark + 1)
-        .trim()
-        .replace(/^"(.*)"$/, '$1'),
-    )
-  }
-  return values
+    return pair.trim() ? [[pair.slice(0, Math.max(mark, 0)).trim(), pair.slice(mark + 1).trim()]] : []
+  })
 }
 
 /** A claim's own name may have dots in it, as in `https://shop.example/tenant`. */

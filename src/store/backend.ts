@@ -1,9 +1,27 @@
 /** What `Store` documents for its method of the same name. The numbers are the Lua script's. */
-export const Verb = { read: 1, claim: 2, settle: 3, keep: 4, lock: 5, unlock: 6, announce: 7 } as const
+export const Verb = {
+  read: 1,
+  claim: 2,
+  settle: 3,
+  keep: 4,
+  lock: 5,
+  unlock: 6,
+  announce: 7,
+  replace: 8,
+  restore: 9,
+  regrant: 10,
+  enrol: 11,
+} as const
 export type Verb = (typeof Verb)[keyof typeof Verb]
 
-/** Bytes that were found, the name of the entry that holds a twin, a fence, or 1 and 0 for done and not done. */
-export type Result = Buffer | { heldBy: string } | number
+/** A name that a claim needs, and the entry that it points to. One that holds a value of its own is held by itself. */
+export interface TakenGuard {
+  guard: string
+  heldBy: string
+}
+
+/** Bytes that were found, a guard in the way, a fence, or 1 and 0 for done and not done. */
+export type Result = Buffer | TakenGuard | number
 
 export interface Op {
   verb: Verb
@@ -33,6 +51,11 @@ export interface StoreEvents {
   batch(seconds: number, failed: boolean): void
   /** An announcement from any instance. Without this handler the backend does not listen. */
   message?(text: string): void
+  /**
+   * A store that can forget is served by other processes than before, or was reached for the first time. With this
+   * handler, those processes take no claim and grant no lock until `admit` is called with the same epoch.
+   */
+  epoch?(epoch: string): void
 }
 
 export interface Finding {
@@ -51,6 +74,10 @@ export interface Backend {
   start(events: StoreEvents): Promise<void>
   /** Runs the operations of one event-loop turn, in order, each one atomically. */
   run(ops: Op[]): void
+  /** See `StoreEvents.epoch`. A store that cannot forget has no need of it. */
+  admit?(epoch: string): void
+  /** The entry that these bytes point to, if they are a guard's. */
+  holderIn(bytes: Buffer): string | undefined
   /** Every name, in pages. One may come twice. */
   names(): AsyncIterable<string[]>
   /** The bytes that these entries take, with the store's own overhead. */
@@ -63,6 +90,10 @@ export const NO_BYTES: Buffer = Buffer.alloc(0)
 
 /** Reads as absent, yet refuses the late write of an earlier owner. */
 export const VACATED: Buffer = Buffer.from('\0vacated')
+/** Longer than any `deadline`. It is fixed, so that the time left tells how old a marker is. */
+export const VACATED_TTL = 8 * 86_400_000
+/** How much of an entry `restore` gives back. */
+export const HEAD_BYTES = 64
 
 /** All locks share one group, so that any of them can be granted together. */
 export const LOCK_GROUP = 'lk'

@@ -1,9 +1,18 @@
 import { compress, compressSync, uncompress, uncompressSync } from 'lz4-napi'
 import type { Config } from '../config/load.js'
 import { type Answer, parseAnswer } from './answer.js'
+import { NO_BYTES } from './backend.js'
 import { Cipher } from './cipher.js'
 import { type Dictionary, Shelf } from './dictionary/shelf.js'
-import { type ClaimRecord, encodeResult, type ResultRecord } from './record.js'
+import { notesLength } from './notes.js'
+import {
+  type ClaimRecord,
+  type ClaimState,
+  type Common,
+  encodeRecord,
+  type KeyRecord,
+  type ResultRecord,
+} from './record.js'
 import type { Store } from './store.js'
 
 /** Larger payloads are compressed on the thread pool. */
@@ -17,43 +26,74 @@ export interface Details {
   route: string
   ttl: number
   locks: { id: string; label: string }[]
+  /** Undefined in format 1. */
+  guards: string[] | undefined
+  /** Why the outcome is unknown, if its owner could say. */
+  reason: string
 }
 
 /** Which record, and whose. */
-export interface Subject {
+export interface Subject extends Common {
   id: string
-  caller: string
-  fingerprint: string
-  paired: boolean
-  startedAt: number
+  /** Encoded. */
+  notes: Buffer
 }
 
 /** Turns payloads into stored bytes and back: compression, dictionaries and encryption. */
 export class Codec {
   readonly shelf: Shelf
-  readonly sealed: boolean
   private readonly cipher: Cipher | undefined
 
   constructor(store: Store, { encryptionKeys }: Config['store']) {
-    this.sealed = encryptionKeys.length > 0
-    this.cipher = this.sealed ? new Cipher(encryptionKeys) : undefined
+    this.cipher = encryptionKeys.length > 0 ? new Cipher(encryptionKeys) : undefined
     this.shelf = new Shelf(store, this.cipher)
   }
 
-  /** One field on each line. None can hold a line feed. */
-  packDetails(id: string, { key, method, path, route, ttl, locks }: Details): Buffer {
-    const plain = Buffer.from(
-      `${key}\n${method}\n${path}\n${route}\n${ttl}\n${locks.length > 0 ? JSON.stringify(locks) : '[]'}`,
-    )
-    return this.cipher?.seal(plain, id) ?? plain
+  packClaim(subject: Subject & { owner: string }, state: ClaimState, until: number, details: Details): Buffer {
+    const { id, format, owner, caller, fingerprint, hasGuards, isStray, startedAt, notes } = subject
+    const { key, method, path, route, ttl, locks, guards, reason } = details
+    // One field on each line. Only the last could hold a line feed.
+    const lockList = locks.length > 0 ? JSON.stringify(locks) : '[]'
+    const text = `${key}\n${method}\n${path}\n${route}\n${ttl}\n${lockList}\n${guards}\n${reason && JSON.stringify(reason)}`
+    const payload = this.seal(notes, Buffer.from(text), id)
+    const [sealed, hasNotes] = [this.cipher !== undefined, notes.length > 0]
+    return encodeRecord({
+      state,
+      format,
+      owner,
+      caller,
+      fingerprint,
+      hasGuards,
+      isStray,
+      sealed,
+      hasNotes,
+      startedAt,
+      until,
+      payload,
+    })
   }
 
-  /** Undefined when no configured key opens it. */
+  /** Undefined when no configured key opens it, or it was written back without them. */
   unpackDetails(id: string, record: ClaimRecord): Details | undefined {
-    const plain = record.sealed ? this.cipher?.open(record.payload, id) : record.payload
-    if (!plain) return undefined
-    const [key = '', method = '', path = '', route = '', ttl, locks = ''] = plain.toString().split('\n')
-    return { key, method, path, route, ttl: Number(ttl), locks: JSON.parse(locks) }
+    const plain = this.open(id, record)?.content
+    if (!plain?.length) return undefined
+    const [key = '', method = '', path = '', route = '', ttl, locks = '', guards, reason] = plain.toString().split('\n')
+    const names = guards?.split(',').filter(Boolean)
+    return {
+      key,
+      method,
+      path,
+      route,
+      ttl: Number(ttl),
+      locks: JSON.parse(locks),
+      guards: names,
+      reason: reason ? JSON.parse(reason) : '',
+    }
+  }
+
+  /** Still encoded. No bytes when there are none, or no configured key opens them. */
+  unpackNotes(id: string, record: KeyRecord): Buffer {
+    return (record.hasNotes && this.open(id, record)?.notes) || NO_BYTES
   }
 
   /** `plain` is a serialized answer, or undefined when only the status is known. */
@@ -73,8 +113,8 @@ export class Codec {
 
   /** Undefined when the answer is gone for good. Rejects when the store cannot say. */
   unpackAnswer(id: string, record: ResultRecord): Answer | undefined | Promise<Answer | undefined> {
-    const { status, payload, dictionary } = record
-    const packed = payload && record.sealed ? this.cipher?.open(payload, contextOf(id, record, status)) : payload
+    const { status, hasAnswer, dictionary } = record
+    const packed = hasAnswer && this.open(id, record)?.content
     if (!packed) return undefined
     const parse = (plain: Buffer): Answer => parseAnswer(status, plain)
     if (dictionary) {
@@ -88,24 +128,39 @@ export class Codec {
   }
 
   private encode(subject: Subject, status: number, packed?: Buffer, compressed = false, dictionary?: string): Buffer {
-    const { id, caller, fingerprint, paired, startedAt } = subject
-    const payload = packed && (this.cipher?.seal(packed, contextOf(id, subject, status)) ?? packed)
-    const { sealed } = this
-    return encodeResult({
+    const { id, format, caller, fingerprint, hasGuards, isStray, startedAt, notes } = subject
+    return encodeRecord({
       state: 'done',
+      format,
       caller,
       fingerprint,
-      paired,
-      sealed,
+      hasGuards,
+      isStray,
+      sealed: this.cipher !== undefined,
+      hasNotes: notes.length > 0,
       startedAt,
       status,
+      hasAnswer: packed !== undefined,
       compressed,
       dictionary,
-      payload,
+      payload: this.seal(notes, packed ?? NO_BYTES, this.cipher ? contextOf(id, subject, status) : ''),
     })
+  }
+
+  private seal(notes: Buffer, content: Buffer, context: string): Buffer {
+    const plain = notes.length > 0 ? Buffer.concat([notes, content]) : content
+    return this.cipher?.seal(plain, context) ?? plain
+  }
+
+  private open(id: string, record: KeyRecord): { notes: Buffer; content: Buffer } | undefined {
+    const context = record.sealed && record.state === 'done' ? contextOf(id, record, record.status) : id
+    const plain = record.sealed ? this.cipher?.open(record.payload, context) : record.payload
+    if (!plain || !record.hasNotes) return plain && { notes: NO_BYTES, content: plain }
+    const length = notesLength(plain)
+    return { notes: plain.subarray(0, length), content: plain.subarray(length) }
   }
 }
 
-function contextOf(id: string, { caller, fingerprint }: Subject | ResultRecord, status: number): string {
+function contextOf(id: string, { caller, fingerprint }: Common, status: number): string {
   return `${id}${caller}${fingerprint}${status}`
 }

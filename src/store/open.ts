@@ -1,5 +1,13 @@
+import { existsSync } from 'node:fs'
+import { join, resolve } from 'node:path'
+import { BadValue } from '../config/errors.js'
 import type { Config } from '../config/load.js'
 import { Store } from './store.js'
+
+/** The full path of an embedded store that does not exist yet. */
+export function missingFolder({ url }: Config['store']): string | undefined {
+  return url.kind === 'embedded' && !existsSync(join(url.folder, 'data.mdb')) ? resolve(url.folder) : undefined
+}
 
 /** Loads only the client that the URL needs. The caller starts the backend. */
 export async function openStore({ url, prefix, timeout }: Config['store']): Promise<Store> {
@@ -16,6 +24,9 @@ export async function withStore<T>(
   config: Config['store'],
   work: (store: Store, trouble: string | undefined) => Promise<T>,
 ): Promise<T> {
+  // An empty store in the wrong folder would read as "nothing to resolve".
+  const missing = missingFolder(config)
+  if (missing) throw new BadValue(`There is no store in ${missing}. Name one with --config or --store.`)
   const store = await openStore(config)
   let trouble: string | undefined
   const state = (reason: string | undefined): void => {

@@ -1,10 +1,19 @@
-import { type Backend, FENCE_NAME, LOCK_GROUP, NO_BYTES, type Op, type Result, Verb } from './backend.js'
+import {
+  type Backend,
+  FENCE_NAME,
+  LOCK_GROUP,
+  NO_BYTES,
+  type Op,
+  type Result,
+  type TakenGuard,
+  Verb,
+} from './backend.js'
 
-/** An entry's name, and optionally a twin: a second name that is taken, renewed and freed with it. */
-export type Slot = [name: string] | [name: string, twin: string]
+/** An entry's name, then its guards: further names that point to it, and are taken, renewed and freed with it. */
+export type EntryNames = [name: string, ...guards: string[]]
 
-/** What stood in a claim's way: the entry's own bytes, or the entry that holds the twin. */
-export type Obstacle = Buffer | { heldBy: string }
+/** What stood in a claim's way: the entry's own bytes, or a guard that is taken. */
+export type ClaimConflict = Buffer | TakenGuard
 
 /**
  * Atomic primitives on opaque bytes. Each is safe to repeat, is durable when it resolves, and rejects with
@@ -24,16 +33,29 @@ export class Store {
   }
 
   /**
-   * Writes the entry if it is absent or starts with `replacing`, and nothing else holds the twin. Gives 1 then.
+   * Writes the entry if it is absent or starts with `replacing`, and nothing else holds a guard. Gives 1 then.
    * A claim that is delayed on its way never takes effect later than `timeout` after it has failed.
    */
-  claim(slot: Slot, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<Obstacle | 1> {
-    return this.submit(Verb.claim, slot, replacing, value, ttl)
+  claim(names: EntryNames, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<ClaimConflict | 1> {
+    return this.submit(Verb.claim, names, replacing, value, ttl)
   }
 
   /** Overwrites the entry if it starts with `expected` or was lost, even in a full store. No bytes delete it. */
-  settle(slot: Slot, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
-    return this.submit(Verb.settle, slot, expected, value, ttl)
+  settle(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+    return this.submit(Verb.settle, names, expected, value, ttl)
+  }
+
+  /** As `settle`, except that the entry never expires sooner than it would have. */
+  replace(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+    return this.submit(Verb.replace, names, expected, value, ttl)
+  }
+
+  /**
+   * Writes back an entry that was first written `age` ms ago, if it is absent or was vacated before that. Gives 1
+   * then, and otherwise the first bytes of what is there.
+   */
+  restore(names: EntryNames, value: Buffer, ttl: number, age: number): Promise<Buffer | 1> {
+    return this.submit(Verb.restore, names, Buffer.from(String(age)), value, ttl)
   }
 
   /** Makes the entry last at least `ttl`, writing it if absent. Gives 0 if it does not start with `expected`. */
@@ -48,6 +70,17 @@ export class Store {
   lock(ids: string[], owner: string, ttl: number, from?: string): Promise<number> {
     const names = [...ids.map(lockName), FENCE_NAME]
     return this.submit(Verb.lock, names, from ? Buffer.from(from) : NO_BYTES, Buffer.from(owner), ttl)
+  }
+
+  /** Writes back a grant, whoever else holds the locks, and keeps later fences above `fence`. Gives 1 if it was lost. */
+  regrant(ids: string[], owner: string, ttl: number, fence: number): Promise<0 | 1> {
+    const names = [...ids.map(lockName), FENCE_NAME]
+    return this.submit(Verb.regrant, names, Buffer.from(String(fence)), Buffer.from(owner), ttl)
+  }
+
+  /** Lists `member` in a set for `ttl`, and gives the set: a line of "member expiry text" for each live member. */
+  enrol(name: string, member: string, text: string, ttl: number): Promise<Buffer> {
+    return this.submit(Verb.enrol, [name], Buffer.from(member), Buffer.from(text), ttl)
   }
 
   /** Gives up a grant or a turn. Where others wait, each lock's ID is announced, followed by the owner. */

@@ -1,12 +1,15 @@
 import { isIP, type Socket } from 'node:net'
 import { buildConnector, Client } from 'undici'
 import { LARGEST_HEAD } from '../headers.js'
+import type { Session } from './exchange.js'
 
 /**
  * A socket that the upstream closes just as we write looks like a crash in mid-request. So ours close first,
  * well under the shortest common server limit (gunicorn's 2 s).
  */
 const IDLE_MS = 1000
+/** Closing a signed-in connection costs its client a new handshake. IIS keeps one for 120 s. */
+const SIGNED_IN_IDLE_MS = 60_000
 const CONNECT_MS = 10_000
 const MOST_IDLE = 1024
 
@@ -17,7 +20,12 @@ export class Connection {
   expectsHead = false
   private socket: Socket | undefined
 
-  constructor(origin: string, connect: buildConnector.connector) {
+  constructor(
+    origin: string,
+    connect: buildConnector.connector,
+    readonly isShared: boolean,
+  ) {
+    const idle = isShared ? IDLE_MS : SIGNED_IN_IDLE_MS
     this.client = new Client(origin, {
       connect: (options, callback) =>
         connect(options, (...result) => {
@@ -26,8 +34,8 @@ export class Connection {
         }),
       pipelining: 1,
       allowH2: false,
-      keepAliveTimeout: IDLE_MS,
-      keepAliveMaxTimeout: IDLE_MS,
+      keepAliveTimeout: idle,
+      keepAliveMaxTimeout: idle,
       keepAliveTimeoutThreshold: IDLE_MS,
       headersTimeout: 0,
       bodyTimeout: 0,
@@ -70,6 +78,7 @@ function renameContinues(chunk: Buffer): void {
  */
 export class Connections {
   private readonly idle: Connection[] = []
+  private readonly reserved = new WeakMap<Session, Connection>()
   private readonly connect: buildConnector.connector
 
   constructor(private readonly origin: string) {
@@ -82,11 +91,22 @@ export class Connections {
 
   /** The one used last, so that spare ones run idle and close. */
   take(): Connection {
-    return this.idle.pop() ?? new Connection(this.origin, this.connect)
+    return this.idle.pop() ?? new Connection(this.origin, this.connect, true)
+  }
+
+  /** The same one for all of a session's requests, which take turns on it. Nobody else ever gets it. */
+  reservedFor(session: Session): Connection {
+    const known = this.reserved.get(session)
+    if (known) return known
+    const connection = new Connection(this.origin, this.connect, false)
+    this.reserved.set(session, connection)
+    // undici lets the requests that it has been given finish first.
+    session.whenClosed(() => connection.client.close(() => this.reserved.delete(session)))
+    return connection
   }
 
   /** After a whole answer. One whose socket has closed connects again when it is next used. */
   giveBack(connection: Connection): void {
-    if (this.idle.length < MOST_IDLE) this.idle.push(connection)
+    if (connection.isShared && this.idle.length < MOST_IDLE) this.idle.push(connection)
   }
 }

@@ -1,6 +1,11 @@
 import type { Duplex, Readable } from 'node:stream'
 import type { HeaderLines } from '../headers.js'
 
+/** A client's connection that needs upstream connections of its own. */
+export interface Session {
+  whenClosed(listener: () => void): void
+}
+
 export interface Outgoing {
   origin: string
   method: string
@@ -9,6 +14,7 @@ export interface Outgoing {
   headers: HeaderLines
   body: Buffer | Readable | null
   upgrade?: string
+  session?: Session
 }
 
 export interface Head {

@@ -12,13 +12,13 @@ const responseLines = endToEndFilter(['trailer'])
 export class Forwarder implements Upstream {
   private readonly origins = new Map<string, Connections>()
 
-  forward({ origin, method, target, headers, body, upgrade }: Outgoing, receiver: Receiver): Exchange {
+  forward({ origin, method, target, headers, body, upgrade, session }: Outgoing, receiver: Receiver): Exchange {
     let connections = this.origins.get(origin)
     if (!connections) {
       connections = new Connections(origin)
       this.origins.set(origin, connections)
     }
-    const connection = connections.take()
+    const connection = session ? connections.reservedFor(session) : connections.take()
     const { client } = connection
     const call = new Call(receiver, connections, connection)
     // With `idempotent: false` and no pipelining, undici never sends a request again. The fixed `servername`

@@ -1,10 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { HEAD_END, LINES_BEFORE_HEADERS } from '../answer.js'
 import { MOST_PHRASES, SEPARATOR } from './phrasebook.js'
-import { isCommonText } from './vocabulary.js'
+import { describesServer, isCommonText } from './vocabulary.js'
 
 export interface Sample {
-  /** A digest of the caller. */
+  /** A digest of the user, or empty where users cannot be told apart. */
   who: string
   /** The start of a serialized answer, one byte in each character. */
   text: string
@@ -15,6 +15,8 @@ interface Token {
   lead: string
   text: string
   isName: boolean
+  /** The value of a header that says nothing about a user. */
+  isImpersonal?: boolean
 }
 
 const LARGEST_DICTIONARY = 16_384
@@ -46,11 +48,13 @@ export async function learn(samples: Sample[]): Promise<Buffer> {
   }
 
   const enoughCallers = Math.max(FEWEST_CALLERS, new Set(samples.map(({ who }) => who)).size / 10)
-  const sharedPart = ({ text, isName }: Token): string =>
+  const sharedPart = ({ text, isName, isImpersonal }: Token): string =>
     startsOf(text).findLast((start) => {
       const { answers = 0, callers } = seen.get(start) ?? {}
       if (answers < FEWEST_ANSWERS || TIME.test(start)) return false
-      return (callers?.size ?? 0) >= enoughCallers || (isName && NAME.test(start)) || isCommonText(start)
+      return (
+        (callers?.size ?? 0) >= enoughCallers || isImpersonal || (isName && NAME.test(start)) || isCommonText(start)
+      )
     }) ?? ''
 
   // A phrase runs from the end of one value into the next: the stem `","currency":"`, and the ending `usd`.
@@ -77,11 +81,14 @@ export async function learn(samples: Sample[]): Promise<Buffer> {
 function tokenize(answer: string): Token[] {
   const headEnd = answer.indexOf(HEAD_END)
   const lines = (headEnd < 0 ? answer : answer.slice(0, headEnd)).split('\n')
-  const tokens = lines.map((text, i) => ({
-    lead: i ? '\n' : '',
-    text,
-    isName: i >= LINES_BEFORE_HEADERS && i % 2 === 0,
-  }))
+  const tokens = lines.map(
+    (text, i): Token => ({
+      lead: i ? '\n' : '',
+      text,
+      isName: i >= LINES_BEFORE_HEADERS && i % 2 === 0,
+      isImpersonal: i > LINES_BEFORE_HEADERS && i % 2 === 1 && describesServer(lines[i - 1] as string),
+    }),
+  )
   const body = headEnd < 0 ? '' : answer.slice(headEnd)
   for (const { 0: whole, 1: lead = '', 2: text = '', index } of body.matchAll(TOKEN)) {
     tokens.push({ lead, text, isName: body.startsWith('":', index + whole.length) || lead.endsWith('<') })

@@ -23,6 +23,8 @@ const NOT_SEALED = '0'.repeat(16)
 export class Shelf {
   private readonly cache = new LRUCache<string, Phrasebook>({ max: PLACES })
   private readonly loading = new Map<string, Promise<Phrasebook | undefined>>()
+  /** Those that this instance has written records with, for as long as the store should hold them. */
+  private readonly kept = new LRUCache<string, Dictionary>({ max: PLACES })
   private readonly writerId: string
 
   constructor(
@@ -42,7 +44,16 @@ export class Shelf {
     const head = Buffer.concat([Buffer.of(VERSION), Buffer.from(id + this.writerId, 'hex')])
     const value = Buffer.concat([head, this.cipher?.seal(book.bytes, id) ?? book.bytes])
     this.cache.set(id, book)
-    return (await this.store.keep(placeOf(id), head, value, ttl)) === 1
+    const isKept = (await this.store.keep(placeOf(id), head, value, ttl)) === 1
+    if (isKept) this.kept.set(id, { id, book }, { ttl: Math.max(ttl, this.kept.getRemainingTTL(id)) })
+    return isKept
+  }
+
+  /** For a store that may have lost them. */
+  async writeBack(): Promise<void> {
+    for (const dictionary of [...this.kept.values()]) {
+      await this.keep(dictionary, Math.max(Math.ceil(this.kept.getRemainingTTL(dictionary.id)), 1))
+    }
   }
 
   cached(id: string): Phrasebook | undefined {

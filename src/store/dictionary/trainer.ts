@@ -1,5 +1,5 @@
 import { compressSync } from 'lz4-napi'
-import type { Route } from '../../config/routes.js'
+import { type Route, selectorsOf } from '../../config/routes.js'
 import { digest } from '../../digest.js'
 import { learn, type Sample } from './learn.js'
 import { LONGEST_TEXT, Phrasebook, SEPARATOR } from './phrasebook.js'
@@ -17,8 +17,13 @@ const RENEW_MS = 5000
 const TRUST_MS = 10 * 60_000
 const MARGIN_MS = 60 * 60_000
 
+/** One user can have any number of these. */
+const CREDENTIAL = /auth|cookie|token|key|secret|sess|sid|jwt|jti|cert|sig|hmac|hash|digest|nonce/i
+
 interface Sampling {
   since: number
+  /** Whether different callers on this route are different users. */
+  callersArePeople: boolean
   samples: Sample[]
 }
 
@@ -38,7 +43,7 @@ export class Trainer {
   constructor(private readonly shelf: Shelf) {}
 
   /** Notes an answer, and gives a dictionary that is certain to outlive its record. */
-  dictionaryFor(route: Route, who: string, answer: Buffer): Dictionary | undefined {
+  dictionaryFor(route: Route, who: string | undefined, answer: Buffer): Dictionary | undefined {
     if (answer.length > LONGEST_TEXT) return undefined
     let progress = this.progress.get(route)
     if (!progress) {
@@ -58,13 +63,12 @@ export class Trainer {
     for (const progress of this.progress.values()) progress.renewedAt = 0
   }
 
-  private sample(route: Route, progress: Progress, who: string, answer: Buffer): void {
+  private sample(route: Route, progress: Progress, who: string | undefined, answer: Buffer): void {
     const sampling = this.samplingOf(route)
     if (!sampling) return
-    const { samples, since } = sampling
-    // Over a longer time, several default callers may be one person whose token was refreshed.
-    if (!route.caller && Date.now() - since > SLOW_MS) for (const sample of samples) sample.who = digest(who)
-    if (samples.length < SAMPLES) samples.push({ who: digest(who), text: answer.toString('latin1', 0, SAMPLE_BYTES) })
+    const { samples, callersArePeople } = sampling
+    const user = who && callersArePeople ? digest(who) : ''
+    if (samples.length < SAMPLES) samples.push({ who: user, text: answer.toString('latin1', 0, SAMPLE_BYTES) })
     if (samples.length < SAMPLES || progress.busy) return
     this.samples.delete(route)
     progress.nextLesson = progress.answers + Math.min(progress.answers * 8, MOST_BETWEEN_LESSONS)
@@ -78,7 +82,10 @@ export class Trainer {
         if (Date.now() - oldest[1].since < SLOW_MS) return undefined
         this.samples.delete(oldest[0])
       }
-      this.samples.set(route, { since: Date.now(), samples: [] })
+      const callersArePeople = selectorsOf(route.caller ?? []).every(
+        ({ source, name }) => source !== 'cookie' && !CREDENTIAL.test(name),
+      )
+      this.samples.set(route, { since: Date.now(), callersArePeople, samples: [] })
     }
     return this.samples.get(route)
   }

@@ -24,3 +24,15 @@ export function isCommonText(text: string): boolean {
     .split(/[^\w\x80-\xff]|_/)
     .every((word) => !word || WORDS.has(word))
 }
+
+const SERVER_HEADERS = new Set(
+  `server x-powered-by content-type content-encoding cache-control pragma vary allow accept-ranges
+  strict-transport-security referrer-policy permissions-policy x-frame-options x-content-type-options x-xss-protection
+  access-control-allow-methods access-control-allow-headers access-control-expose-headers access-control-max-age
+  cross-origin-opener-policy cross-origin-resource-policy cross-origin-embedder-policy`.split(/\s+/),
+)
+
+/** Whether a response header's value comes from the server's set-up, and never from a user's data. */
+export function describesServer(headerName: string): boolean {
+  return SERVER_HEADERS.has(headerName.toLowerCase())
+}

@@ -6,7 +6,7 @@ import { ConfigError } from '../../config/errors.js'
 import { formatSize } from '../../config/units.js'
 import { type Backend, type Op, type Report, StoreError, type StoreEvents } from '../backend.js'
 import { isExpired, Table } from './table.js'
-import { apply, peek } from './verbs.js'
+import { apply, holderIn, peek } from './verbs.js'
 
 const SWEEP_MS = 100
 
@@ -43,6 +43,8 @@ export class EmbeddedBackend implements Backend {
     if (events.message) this.sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref()
     events.state(undefined)
   }
+
+  readonly holderIn = holderIn
 
   run(ops: Op[]): void {
     const start = performance.now()

@@ -1,41 +1,79 @@
-import { FENCE_TTL, LOCK_GROUP, type Op, type Result, startsWith, VACATED, Verb } from '../backend.js'
+import {
+  FENCE_TTL,
+  HEAD_BYTES,
+  LOCK_GROUP,
+  type Op,
+  type Result,
+  startsWith,
+  VACATED,
+  VACATED_TTL,
+  Verb,
+} from '../backend.js'
 import type { Table } from './table.js'
+
+/** A guard holds the name of its entry. */
+export function holderIn(bytes: Buffer): string | undefined {
+  const text = bytes.length === 24 ? bytes.toString('latin1') : ''
+  return /^[\da-f]+$/.test(text) ? text : undefined
+}
+
+function occupant(table: Table, name: string): Buffer | undefined {
+  const stored = table.get(name)
+  return stored?.equals(VACATED) ? undefined : stored
+}
 
 /** The result of an operation that turns out to need no write, and so no transaction. */
 export function peek(table: Table, { verb, names, expected, value }: Op): Result | undefined {
   if (verb !== Verb.read && verb !== Verb.claim) return undefined
-  const [name, twin] = names as [string, string?]
-  const stored = table.get(name)
-  const found = stored?.equals(VACATED) ? undefined : stored
+  const name = names[0] as string
+  const found = occupant(table, name)
   if (verb === Verb.read) return found ?? 0
   if (found && !found.equals(value) && (expected.length === 0 || !startsWith(found, expected))) return found
-  const heldBy = twin && table.get(twin)?.toString()
-  return heldBy && heldBy !== name ? { heldBy } : undefined
+  for (const guard of names.slice(1)) {
+    const taken = occupant(table, guard)
+    const heldBy = taken && (holderIn(taken) ?? guard)
+    if (heldBy && heldBy !== name) return { guard, heldBy }
+  }
+  return undefined
+}
+
+/** Guards follow their entry, except those that another entry has taken. No bytes delete it. */
+function write(table: Table, [name, ...guards]: string[], value: Buffer, ttl: number): 1 {
+  const pointer = Buffer.from(name as string)
+  const isFreed = value.length === 0 || value.equals(VACATED)
+  if (value.length > 0) table.set(name as string, value, ttl)
+  else table.delete(name as string)
+  for (const guard of guards) {
+    const holder = table.get(guard) ?? pointer
+    if (isFreed && holder.equals(pointer)) table.delete(guard)
+    if (!isFreed && (holder.equals(pointer) || holder.equals(VACATED))) table.set(guard, pointer, ttl)
+  }
+  return 1
 }
 
 /** Runs one operation inside a write transaction. */
 export function apply(table: Table, op: Op, announcements: string[]): Result {
   const { verb, names, expected, value, ttl } = op
-  const [name, twin] = names as [string, string?]
+  const name = names[0] as string
   switch (verb) {
     case Verb.read:
-    case Verb.claim: {
-      const result = peek(table, op)
-      if (result !== undefined) return result
-      table.set(name, value, ttl)
-      if (twin) table.set(twin, Buffer.from(name), ttl)
-      return 1
-    }
-    case Verb.settle: {
+    case Verb.claim:
+      return peek(table, op) ?? write(table, names, value, ttl)
+    case Verb.settle:
+    case Verb.replace: {
       const found = table.get(name)
       if (found && !found.equals(value) && !startsWith(found, expected)) return 0
-      if (value.length > 0) table.set(name, value, ttl)
-      else table.delete(name)
-      if (!twin || (table.get(twin)?.toString() ?? name) !== name) return 1
-      if (value.length === 0 || value.equals(VACATED)) table.delete(twin)
-      else table.set(twin, Buffer.from(name), ttl)
-      return 1
+      return write(table, names, value, verb === Verb.replace ? Math.max(table.remaining(name), ttl) : ttl)
     }
+    case Verb.restore: {
+      const found = table.get(name)
+      const isFree = !found || (found.equals(VACATED) && VACATED_TTL - table.remaining(name) >= Number(expected))
+      return isFree ? write(table, names, value, ttl) : found.subarray(0, HEAD_BYTES)
+    }
+    case Verb.regrant:
+      return regrant(table, names.slice(0, -1), names.at(-1) as string, op)
+    case Verb.enrol:
+      return enrol(table, name, op)
     case Verb.keep: {
       const found = table.get(name)
       if (found && !startsWith(found, expected)) return 0
@@ -64,4 +102,22 @@ function lock(table: Table, names: string[], fenceName: string, { value: owner, 
   const fence = Math.max(Date.now() * 1000, Number(table.get(fenceName)?.toString() ?? 0) + 1)
   table.set(fenceName, Buffer.from(String(fence)), FENCE_TTL)
   return fence
+}
+
+function regrant(table: Table, names: string[], fenceName: string, { value: owner, expected: fence, ttl }: Op): number {
+  const lost = names.filter((name) => !table.get(name)?.equals(owner))
+  for (const name of lost) table.set(name, owner, ttl)
+  if (Number(table.get(fenceName) ?? 0) < Number(fence)) table.set(fenceName, fence, FENCE_TTL)
+  return Math.min(lost.length, 1)
+}
+
+function enrol(table: Table, name: string, { expected: member, value: text, ttl }: Op): Buffer {
+  const now = Date.now()
+  const expiryOf = (line: string): number => Number(line.split(' ')[1])
+  const before = table.get(name)?.toString().split('\n') ?? []
+  const others = before.filter((line) => !line.startsWith(`${member} `) && expiryOf(line) > now)
+  const lines = [`${member} ${now + ttl} ${text}`, ...others]
+  const list = Buffer.from(`${lines.join('\n')}\n`)
+  table.set(name, list, Math.max(...lines.map(expiryOf)) - now)
+  return list
 }

@@ -9,7 +9,7 @@ import {
   type StoreEvents,
 } from '../backend.js'
 import { findingsOf, readInfo } from './info.js'
-import { channelOf, toKey, toName } from './keys.js'
+import { channelOf, holderIn, toKey, toName } from './keys.js'
 import { listen } from './listener.js'
 import type { Sender } from './sender.js'
 import { Topology } from './topology.js'
@@ -34,6 +34,8 @@ export class RedisBackend implements Backend {
     let started = false
     const onChange = (): void => {
       if (!started || this.closed) return
+      const epoch = this.topology.epochs.update(this.topology.primaries().map(({ server }) => server))
+      if (epoch) events.epoch?.(epoch)
       events.state(this.topology.trouble())
       const on = this.topology.senderFor(LOCK_GROUP)
       if (!events.message || !on || on === this.listening?.on) return
@@ -44,6 +46,14 @@ export class RedisBackend implements Backend {
     await this.topology.start()
     started = true
     onChange()
+  }
+
+  admit(epoch: string): void {
+    this.topology.epochs.admit(epoch)
+  }
+
+  holderIn(bytes: Buffer): string | undefined {
+    return holderIn(this.prefix, bytes)
   }
 
   run(ops: Op[]): void {

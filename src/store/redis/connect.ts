@@ -21,7 +21,8 @@ export function connect(location: RedisLocation, address: Address, timeout: numb
     connectTimeout: patience,
     socketTimeout: patience,
     disconnectTimeout: 100,
-    retryStrategy: (attempt) => Math.min(attempt * 50, 250),
+    // Quick, since a gateway that starts beside a restarted Redis waits only briefly for the others.
+    retryStrategy: (attempt) => Math.min(attempt * 50, 150),
   }
   if (!location.sentinel) return new Redis(options)
   return new Redis({

@@ -11,8 +11,12 @@ export async function readInfo(client: Redis, sections: string[]): Promise<Info>
   return Object.fromEntries([...lines].map(([, name, value]) => [name, value]))
 }
 
-export function onlineReplicas(info: Info): number {
-  return Object.entries(info).filter(([name, value]) => /^slave\d+$/.test(name) && value?.includes('=online')).length
+/** Each replica that is past its first sync, and the seconds since it last answered. */
+export function onlineReplicas(info: Info): { address: string; lag: number }[] {
+  return Object.entries(info).flatMap(([name, value = '']) => {
+    if (!/^slave\d+$/.test(name) || !value.includes('=online')) return []
+    return [{ address: value.slice(0, value.indexOf('state=')), lag: Number(/lag=(\d+)/.exec(value)?.[1] ?? 0) }]
+  })
 }
 
 /** Why no request may be protected on this server. */
@@ -33,7 +37,7 @@ export function findingsOf(name: string, info: Info): Finding[] {
   const version = info.valkey_version ? `Valkey ${info.valkey_version}` : `Redis ${info.redis_version}`
   const [major = 0, minor = 0] = (info.redis_version ?? '').split('.').map(Number)
   const [used, limit] = [Number(info.used_memory), Number(info.maxmemory)]
-  const replicas = onlineReplicas(info)
+  const replicas = onlineReplicas(info).length
   const check = (good: boolean, yes: string, no: string, level: Finding['level'] = 'warn'): Finding =>
     good ? { level: 'ok', text: `${name}: ${yes}` } : { level, text: `${name}: ${no}` }
   const memory = `${formatSize(used)} used${limit ? ` of ${formatSize(limit)}` : ', no maxmemory'}`
@@ -54,11 +58,11 @@ export function findingsOf(name: string, info: Info): Finding[] {
     check(
       info.aof_enabled === '1',
       'AOF is on, so a crash loses only what appendfsync had not yet flushed',
-      'AOF is off, so a restart forgets recent keys and their retries run again. Set appendonly yes',
+      'AOF is off, so after a restart only the keys that running gateways remember come back. Set appendonly yes',
     ),
     check(
       replicas > 0,
-      `${replicas} replica(s) online; each write waits for one`,
+      `${replicas} replica(s) online; each write waits for all of them`,
       'no replica is online, so keys are only as durable as this server',
     ),
   ]

@@ -1,5 +1,8 @@
 import type { Server } from './server.js'
 
+export const UNACKNOWLEDGED = 'a replica did not acknowledge the write'
+const LONGEST_SLICE_MS = 250
+
 interface Waiter {
   connection: number
   deadline: number
@@ -32,12 +35,14 @@ export class ReplicaAck {
       const covered = this.waiters
       this.waiters = []
       const { client, connection } = this.server
-      const replicas = await client.wait(1, Math.ceil(this.timeout / 4)).catch((error: Error) => error)
+      const { required } = this.server.replicas
+      const slice = Math.min(Math.ceil(this.timeout / 4), LONGEST_SLICE_MS)
+      const replicas = await client.wait(required, slice).catch((error: Error) => error)
       for (const waiter of covered) {
         if (replicas instanceof Error) waiter.done(replicas.message)
         else if (waiter.connection !== connection) waiter.done('the connection was lost before a replica had the write')
-        else if (replicas > 0) waiter.done()
-        else if (performance.now() > waiter.deadline) waiter.done('no replica acknowledged the write')
+        else if (replicas >= required) waiter.done()
+        else if (performance.now() > waiter.deadline) waiter.done(UNACKNOWLEDGED)
         else this.waiters.push(waiter)
       }
     }

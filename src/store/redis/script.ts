@@ -1,16 +1,16 @@
-import { FENCE_TTL, type Op } from '../backend.js'
+import { FENCE_TTL, HEAD_BYTES, type Op, VACATED_TTL } from '../backend.js'
 
 /** How long a refused owner keeps its turn without asking again. */
 const TURN_MS = 1000
 const LARGEST_REPLY = 4 * 2 ** 20
 
-/** Not run, because the reply was already large or the batch looked late. Send it again. */
+/** Not run, because the reply was already large or the batch looked late or was held back. Send it again. */
 export const AGAIN = -1
 
 /**
  * Runs a batch. KEYS holds each operation's keys in turn; ARGV holds the packed operations, the wake-up channel,
  * and the time after which claims and grants are void. The reply is the time, whether anything was written, and a
- * result for each operation: a number, bytes, {twin's holder} or {0, error}.
+ * result for each operation: a number, bytes, {a taken guard's position, its bytes} or {0, error}.
  *
  * There is no shebang, so that a full Redis still runs the reads.
  */
@@ -74,12 +74,27 @@ local function claim(k, count, expected, value, ttl)
   if found and found ~= VACATED and found ~= value and (expected == '' or not starts(found, expected)) then
     return found
   end
-  local holder = count == 2 and call('GET', KEYS[k + 1])
-  if holder and holder ~= key then return { holder } end
+  for i = 1, count - 1 do
+    local holder = head(KEYS[k + i], #key)
+    if holder and holder ~= key and holder ~= VACATED then return { i, holder } end
+  end
   if late then return ${AGAIN} end
   add(key, value, ttl)
-  if count == 2 then add(KEYS[k + 1], key, ttl) end
+  for i = 1, count - 1 do add(KEYS[k + i], key, ttl) end
   return 1
+end
+
+-- Guards follow their entry, except those that another entry has taken.
+local function follow(k, count, value, ttl)
+  local key = KEYS[k]
+  for i = k + 1, k + count - 1 do
+    local holder = head(KEYS[i], #key) or key
+    if value == '' or value == VACATED then
+      if holder == key then call('DEL', KEYS[i]) end
+    elseif holder == key or holder == VACATED then
+      call('SET', KEYS[i], key, 'PX', ttl)
+    end
+  end
 end
 
 local function settle(k, count, expected, value, ttl)
@@ -92,9 +107,21 @@ local function settle(k, count, expected, value, ttl)
   if found then insist(key) end
   if value ~= '' then call('SET', key, value, 'PX', ttl) elseif found then call('DEL', key) else touch(key) return 1 end
   wrote = 1
-  if count == 2 and (call('GET', KEYS[k + 1]) or key) == key then
-    if value == '' or value == VACATED then call('DEL', KEYS[k + 1]) else call('SET', KEYS[k + 1], key, 'PX', ttl) end
-  end
+  follow(k, count, value, ttl)
+  return 1
+end
+
+local function replace(k, count, expected, value, ttl)
+  return settle(k, count, expected, value, string.format('%.0f', math.max(call('PTTL', KEYS[k]), tonumber(ttl))))
+end
+
+local function restore(k, count, age, value, ttl)
+  local key = KEYS[k]
+  local found = head(key, ${HEAD_BYTES - 1})
+  if found and (found ~= VACATED or ${VACATED_TTL} - call('PTTL', key) < tonumber(age)) then return found end
+  insist(key)
+  call('SET', key, value, 'PX', ttl)
+  follow(k, count, value, ttl)
   return 1
 end
 
@@ -140,6 +167,38 @@ local function lock(k, count, from, owner, ttl)
   return fence
 end
 
+local function regrant(k, count, least, owner, ttl)
+  local expiry, counter, lost = now + ttl, KEYS[k + count - 1], 0
+  for i = k, k + count - 2 do
+    local kept, _, latest, own = others(KEYS[i], owner)
+    if own ~= 0 then
+      insist(KEYS[i])
+      call('SET', KEYS[i], kept .. struct.pack('>Bc0dd', #owner, owner, 0, expiry), 'PX', math.max(latest, expiry) - now)
+      lost = 1
+    end
+  end
+  if (tonumber(call('GET', counter)) or 0) < tonumber(least) then
+    insist(counter)
+    call('SET', counter, least, 'PX', '${FENCE_TTL}')
+    fence = nil
+  end
+  return lost
+end
+
+local function enrol(k, _, member, text, ttl)
+  local latest = now + ttl
+  local lines = { string.format('%s %.0f %s\\n', member, latest, text) }
+  for line, who, expiry in string.gmatch(call('GET', KEYS[k]) or '', '((%S+) (%d+) [^\\n]*\\n)') do
+    if who ~= member and tonumber(expiry) > now then
+      lines[#lines + 1], latest = line, math.max(latest, tonumber(expiry))
+    end
+  end
+  local list = table.concat(lines)
+  insist(KEYS[k])
+  call('SET', KEYS[k], list, 'PX', latest - now)
+  return list
+end
+
 local function announce(_, _, _, text)
   redis.pcall('PUBLISH', channel, text)
   return 1
@@ -163,7 +222,7 @@ local function unlock(k, count, _, owner)
   return 1
 end
 
-local verbs = { read, claim, settle, keep, lock, unlock, announce }
+local verbs = { read, claim, settle, keep, lock, unlock, announce, replace, restore, regrant, enrol }
 local reply, at, k = { now, 0 }, 1, 1
 while at <= #ops do
   local verb, count, ttl, expected, value, after = struct.unpack('>BBBc0I4c0I4c0', ops, at)

@@ -1,13 +1,20 @@
 import { type Op, type Result, StoreError, type StoreEvents, Verb } from '../backend.js'
-import { channelOf, toKey, toName } from './keys.js'
-import { ReplicaAck } from './replica-ack.js'
+import type { Epochs } from './epochs.js'
+import { channelOf, holderIn, toKey } from './keys.js'
+import { ReplicaAck, UNACKNOWLEDGED } from './replica-ack.js'
 import { AGAIN, pack } from './script.js'
 import type { ScriptReply, Server } from './server.js'
+
+/** How often a claim asks again while the gateways write back. */
+const HELD_BACK_MS = 25
+const WRITING_BACK = 'the primary has changed, and the gateways are writing back the keys that they remember'
+const REPLACED = 'the primary changed during the write'
 
 export interface SenderOptions {
   prefix: string
   timeout: number
   events: StoreEvents
+  epochs: Epochs
   /** Offered each error that refuses a whole batch. True if it has sent the operations elsewhere. */
   redirect(message: string, ops: Op[], deadline: number): boolean
 }
@@ -27,7 +34,7 @@ export class Sender {
 
   send(ops: Op[], deadline: number, asking = false): void {
     const { server } = this
-    const { prefix, timeout, events, redirect } = this.options
+    const { prefix, timeout, events, redirect, epochs } = this.options
     const start = performance.now()
     const refusal = server.trouble ?? (this.overdue > 0 || start > deadline ? `no reply in ${timeout} ms` : undefined)
     if (refusal) return this.fail(ops, refusal, false, start)
@@ -47,7 +54,7 @@ export class Sender {
       if (waiting.length === 0) return
       timedOut = true
       if (!replied) this.overdue++
-      finish(replied ? 'no replica acknowledged the write' : `no reply in ${timeout} ms`)
+      finish(replied ? UNACKNOWLEDGED : `no reply in ${timeout} ms`)
     }
     const arrived = (): boolean => {
       replied = true
@@ -56,13 +63,17 @@ export class Sender {
     }
 
     const { connection } = server
+    const epoch = epochs.current
     const onReply = (reply: ScriptReply): void => {
       server.sawTime(reply[0])
       if (!arrived()) return
-      const held = this.deliver(ops, reply, reply[1] === 1 && server.needsAck, deadline)
+      const mustHold = reply[1] === 1 && (server.replicas.required > 0 || epoch !== epochs.current)
+      const held = this.deliver(ops, reply, mustHold, deadline)
       if (held.length === 0) return finish()
       waiting = held.map(([op]) => op)
-      const done = (failure?: string): void => {
+      const done = (refusal?: string): void => {
+        // The write-back to the new primary may be over, and would not have known of this write.
+        const failure = refusal ?? (epoch === epochs.current ? undefined : REPLACED)
         if (!failure) for (const [op, result] of held) op.resolve(result)
         finish(failure)
       }
@@ -80,12 +91,12 @@ export class Sender {
     const keys: string[] = []
     for (const { names } of ops) for (const name of names) keys.push(toKey(prefix, name))
     if (asking) server.client.asking().catch(() => {})
-    server.client
-      .batchBuffer(keys.length, ...keys, pack(ops), channelOf(prefix), server.now() + timeout)
-      .then(onReply, onError)
+    // A time in the past voids claims and grants, and lets replays and everything else through.
+    const voidAfter = epochs.admits(server) ? server.now() + timeout : 0
+    server.client.batchBuffer(keys.length, ...keys, pack(ops), channelOf(prefix), voidAfter).then(onReply, onError)
   }
 
-  /** Settles the operations, except the writes that a replica must acknowledge first. */
+  /** Settles the operations, except the writes that the replicas must acknowledge first. */
   private deliver(ops: Op[], reply: ScriptReply, needsAck: boolean, deadline: number): [Op, Result][] {
     const held: [Op, Result][] = []
     let again: Op[] | undefined
@@ -93,8 +104,10 @@ export class Sender {
       const op = ops[i] as Op
       const result = reply[i + 2] as ScriptReply[2]
       if (Array.isArray(result)) {
-        if (result[0] !== 0) op.resolve({ heldBy: toName(result[0].toString()) })
-        else this.refused(op, result[1].toString())
+        const [position, bytes] = result
+        const guard = op.names[position] as string
+        if (position > 0) op.resolve({ guard, heldBy: holderIn(this.options.prefix, bytes) ?? guard })
+        else this.refused(op, bytes.toString())
       } else if (result === AGAIN) {
         again ??= []
         again.push(op)
@@ -104,8 +117,15 @@ export class Sender {
         op.resolve(result)
       }
     }
-    if (again) this.send(again, deadline)
+    if (again) this.sendAgain(again, deadline)
     return held
+  }
+
+  private sendAgain(ops: Op[], deadline: number): void {
+    const now = performance.now()
+    if (this.options.epochs.admits(this.server)) this.send(ops, deadline)
+    else if (now + 2 * HELD_BACK_MS > deadline) this.fail(ops, WRITING_BACK, false, now)
+    else setTimeout(() => this.send(ops, deadline), HELD_BACK_MS)
   }
 
   private refused(op: Op, message: string): void {
@@ -124,5 +144,6 @@ export class Sender {
 
 /** A settle that changes nothing may be the repeat of one that no replica has yet. */
 function mustBeDurable({ verb }: Op, result: Result): boolean {
-  return verb === Verb.settle || (typeof result === 'number' && result > 0 && verb !== Verb.announce)
+  if (verb === Verb.settle || verb === Verb.replace) return true
+  return typeof result === 'number' && result > 0 && verb !== Verb.announce
 }

@@ -1,15 +1,14 @@
 import type { Redis } from 'ioredis'
 import { type Address, formatAddress, type RedisLocation } from '../../config/address.js'
 import { connect } from './connect.js'
-import { type Info, onlineReplicas, readInfo, refusalOf } from './info.js'
+import { type Info, readInfo, refusalOf } from './info.js'
 import { toKey } from './keys.js'
+import { Replicas } from './replicas.js'
 import { SCRIPT } from './script.js'
 
 const PROBE_MS = 1000
-/** A replica that leaves may have been promoted, and this server may not know yet that it was replaced. */
-const REPLICA_MEMORY_MS = 10_000
 
-export type ScriptReply = [now: number, wrote: number, ...results: (number | Buffer | [Buffer] | [0, Buffer])[]]
+export type ScriptReply = [now: number, wrote: number, ...results: (number | Buffer | [number, Buffer])[]]
 export type BatchClient = Redis & { batchBuffer(...args: (string | number | Buffer)[]): Promise<ScriptReply> }
 
 /** The connection to one primary, and what is known of it: whether it is usable, its clock and its replicas. */
@@ -20,11 +19,14 @@ export class Server {
   trouble: string | undefined = 'not connected yet'
   /** Counts connections. An acknowledgement is worth something only on the connection that wrote. */
   connection = 0
+  /** Changes whenever the server may hold less than it did. Undefined until it has been seen as a primary. */
+  process: string | undefined
+  readonly replicas = new Replicas()
   /** Resolves when the first attempt to connect has ended. */
   readonly tried: Promise<void>
   private markTried = (): void => {}
   private clockOffset = 0
-  private replicated = { history: '', until: 0 }
+  private selectedOn = -1
   private probing = false
   private readonly timer = setInterval(() => this.probe(), PROBE_MS).unref()
 
@@ -49,10 +51,6 @@ export class Server {
     })
   }
 
-  get needsAck(): boolean {
-    return performance.now() < this.replicated.until
-  }
-
   /** The server's time. It errs on the early side, which only makes a deadline stricter. */
   now(): number {
     return Math.floor(performance.now() + this.clockOffset)
@@ -66,10 +64,14 @@ export class Server {
     if (this.probing || this.client.status !== 'ready') return
     this.probing = true
     try {
-      const sections = ['replication', 'memory', 'cluster']
+      await this.selectDatabase()
+      const sections = ['server', 'replication', 'memory', 'cluster']
       const [info, [seconds, micros]] = await Promise.all([readInfo(this.client, sections), this.client.time()])
       this.sawTime(Number(seconds) * 1000 + Number(micros) / 1000)
-      await this.noteReplicas(info)
+      if (info.role === 'master' && !(await this.notePrimary(info))) {
+        this.report('a replica has left, so the Sentinels are being asked whether it was promoted')
+        return this.reconnect()
+      }
       this.report(refusalOf(info, this.location.kind === 'cluster'))
       // The name may lead to the new primary by now.
       if (info.role !== 'master') setTimeout(() => this.reconnect(), 250).unref()
@@ -85,19 +87,29 @@ export class Server {
     this.client.disconnect()
   }
 
-  private async noteReplicas(info: Info): Promise<void> {
-    const history = info.master_replid ?? ''
-    // A note in the store tells a gateway that connects during a failover. A Cluster fences its old primary itself.
-    const note = this.location.kind === 'cluster' ? undefined : toKey(this.prefix, `in${history}`)
-    if (onlineReplicas(info) > 0) {
-      this.replicated = { history, until: Number.POSITIVE_INFINITY }
-      if (note) this.client.set(note, 1, 'PX', REPLICA_MEMORY_MS).catch(() => {})
-    } else if (history === this.replicated.history) {
-      this.replicated.until = Math.min(this.replicated.until, performance.now() + REPLICA_MEMORY_MS)
-    } else {
-      const left = note ? await this.client.pttl(note) : 0
-      this.replicated = { history, until: performance.now() + left }
+  /** ioredis reports a database that does not exist, and then carries on in database 0. */
+  private async selectDatabase(): Promise<void> {
+    const { db } = this.location
+    if (db === 0 || this.selectedOn === this.connection) return
+    await this.client.select(db).catch(({ message }: Error) => {
+      throw new Error(`cannot use database ${db} (${message}). Name one that this Redis has in store.url`)
+    })
+    this.selectedOn = this.connection
+  }
+
+  /** False when nothing may be sent before the Sentinels have been asked again. */
+  private async notePrimary(info: Info): Promise<boolean> {
+    // The second replication ID changes when a replica is promoted, which the same process can be many times.
+    const process = `${info.run_id}:${info.master_replid2}`
+    if (process !== this.process) {
+      this.report('the primary has changed')
+      this.replicas.forget()
+      this.process = process
     }
+    // A Cluster's nodes hold only their own slots, and fence an old primary themselves.
+    const note = this.location.kind === 'cluster' ? undefined : toKey(this.prefix, `in${info.master_replid}`)
+    const hasGivenUpOne = await this.replicas.update(info, this.client, note)
+    return !(hasGivenUpOne && this.location.sentinel)
   }
 
   private reconnect(): void {

@@ -1,5 +1,6 @@
 import { type Address, formatAddress, type RedisLocation } from '../../config/address.js'
 import type { Op } from '../backend.js'
+import { Epochs } from './epochs.js'
 import { Sender, type SenderOptions } from './sender.js'
 import { Server } from './server.js'
 import { primaryOf, readSlots, type SlotRange } from './slots.js'
@@ -12,6 +13,7 @@ const REFRESH_MS = 1000
  */
 export class Topology {
   readonly clustered: boolean
+  readonly epochs: Epochs
   private readonly senders = new Map<string, Sender>()
   private readonly byGroup = new Map<string, Sender>()
   private ranges: SlotRange[] = []
@@ -23,10 +25,11 @@ export class Topology {
 
   constructor(
     private readonly location: RedisLocation,
-    private readonly options: Omit<SenderOptions, 'redirect'>,
+    private readonly options: Omit<SenderOptions, 'redirect' | 'epochs'>,
     private readonly onChange: () => void,
   ) {
     this.clustered = location.kind === 'cluster'
+    this.epochs = new Epochs(options.events.epoch !== undefined)
   }
 
   async start(): Promise<void> {
@@ -70,7 +73,7 @@ export class Topology {
     if (!sender) {
       const server = new Server(this.location, address, this.options.prefix, this.options.timeout, this.onChange)
       const redirect: SenderOptions['redirect'] = (...args) => this.redirect(sender as Sender, ...args)
-      sender = new Sender(server, { ...this.options, redirect })
+      sender = new Sender(server, { ...this.options, redirect, epochs: this.epochs })
       this.senders.set(formatAddress(address), sender)
     }
     return sender

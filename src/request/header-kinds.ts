@@ -1,0 +1,80 @@
+import { LRUCache } from 'lru-cache'
+
+// These lists decide only between a replay and a refusal, so they can be changed without running anything twice.
+
+/** `volatile` differs between attempts of one request, and `identity` may say who is asking. */
+export type HeaderKind = 'volatile' | 'identity' | 'other'
+
+const anyOf = (patterns: string): string => patterns.trim().split(/\s+/).join('|')
+
+const TRACING = `
+  traceparent tracestate baggage b3 x-b3-.* x-cloud-trace-context sentry-trace newrelic x-newrelic-(id|transaction)
+  x-datadog-(parent-id|sampling-priority|origin|tags) elastic-apm-traceparent x-ot-span-context grpc-trace-bin
+  sw8(-correlation|-x)? x-instana-[tsl] x-dynatrace request-context correlation-context`
+const REQUEST_IDS = `
+  (.*-)?(request|req|correlation|trace|span|invocation)-?id cf-ray x-amz-cf-id x-varnish x-azure-ref x-arr-log-id
+  x-vercel-id x-unique-id postman-token`
+const RETRY_COUNTS = `
+  (.*-)?(retry|retries|attempts?)(-(count|num|number|attempt|reason))? amz-sdk-request x-request-timeout grpc-timeout
+  x-envoy-(expected-rq-timeout-ms|is-timeout-retry)`
+const DATES = '(.*-)?(date|timestamp|request-time) x-(request|queue)-start'
+const HOPS = `
+  via cdn-loop x-(original-)?forwarded-(for|port|proto|scheme|server|ssl) x-scheme (.*-)?(real|client|connecting)-ip
+  x-envoy-(external-address|internal|peer-metadata(-id)?) cf-(visitor|ipcountry) cloudfront-(viewer-.*|forwarded-proto)
+  connection keep-alive proxy-connection te trailer transfer-encoding upgrade http2-settings expect`
+const NEGOTIATION = `
+  accept(-(charset|encoding|language))? content-(type|length|encoding) cache-control pragma priority
+  upgrade-insecure-requests`
+const USER_AGENTS = `
+  (.*-)?user-agent x-stripe-client-telemetry sec-ch-ua.* sec-fetch-.*
+  x-stainless-(lang|package-version|os|arch|runtime|runtime-version|async|timeout|read-timeout)`
+const CSRF = '.*[cx]srf.* .*requestverificationtoken'
+const KEYS = '(x-)?idempotency-key'
+
+const VOLATILE = new RegExp(
+  `^(${[TRACING, REQUEST_IDS, RETRY_COUNTS, DATES, HOPS, NEGOTIATION, USER_AGENTS, CSRF, KEYS].map(anyOf).join('|')})$`,
+)
+
+const IDENTITY = new RegExp(
+  anyOf(`
+    auth cookie token key secret passw credential session login jwt oidc saml cert subject ssl-client tls-client
+    client-?(id|name) identity principal user member owner actor caller email customer consumer subscri account
+    sudo impersonat behalf (act|acting|run|switch)-?as assume role tenant org realm team group company business partner
+    merchant seller vendor shop store site workspace project app wallet profile remote-
+    (^|-)(dn|cn|san|sub|uid|upn|host)(-|$)`),
+)
+
+const ANALYTICS_COOKIES = `
+  _ga(_.*)? _gid _gat.* _gac_.* _gcl_.* __utm. __ga?[dp][si] _fb[pc] _uet[sv]id _clck _clsk _hj.* _pk_.* __hs(tc|sc|src)
+  hubspotutk ajs_anonymous_id amp_.* mp_.*_mixpanel ph_.*_posthog _dd_s _ym_.* _ttp _pin_unauth _scid _rdt_uuid
+  ai_(session|user) optanon(consent|alertboxclosed) __stripe_[ms]id _shopify_[sy]`
+const LOAD_BALANCER_COOKIES = String.raw`
+  awsalb(tg)?(cors)? awsalbapp-\d+ awselb(cors)? gclb gcilb arraffinity(samesite)? applicationgatewayaffinity(cors)?
+  aslbsa(cors)? bigipserver.* serverid srv_id routeid ingresscookie __cf_bm __cflb __cfruid _cfuvid cf_clearance
+  ak_bmsc bm_(sv|sz|mi) _abck incap_ses_.* visid_incap_.* nlbi_.*`
+const VOLATILE_COOKIE = new RegExp(
+  `^(${[ANALYTICS_COOKIES, LOAD_BALANCER_COOKIES, CSRF, '.*antiforgery.*'].map(anyOf).join('|')})$`,
+  'i',
+)
+
+/** No known name is longer. It keeps the patterns quick on names made to slow them. */
+const LONGEST_KNOWN = 100
+
+const kinds = new LRUCache<string, HeaderKind>({ max: 1000 })
+
+export function kindOfHeader(lowerName: string): HeaderKind {
+  if (lowerName.length > LONGEST_KNOWN) return 'identity'
+  let kind = kinds.get(lowerName)
+  if (!kind) {
+    // CGI servers read "_" as "-".
+    const name = lowerName.replaceAll('_', '-')
+    kind = VOLATILE.test(name) ? 'volatile' : IDENTITY.test(name) ? 'identity' : 'other'
+    kinds.set(lowerName, kind)
+  }
+  return kind
+}
+
+/** Analytics, load-balancer and CSRF cookies. */
+export function isVolatileCookie(name: string): boolean {
+  return name.length <= LONGEST_KNOWN && VOLATILE_COOKIE.test(name)
+}

@@ -1,0 +1,84 @@
+import { digest } from '../digest.js'
+import { NO_BYTES } from './backend.js'
+
+// Small facts at the start of a payload: a tag byte, a length byte and the bytes, and tag 0 after the last.
+// A reader skips tags that it does not know, so a new kind of note needs no new format.
+
+const END = 0
+const KEY_TAG = 1
+const TRAIT = 2
+/** Traits that are common enough to have a tag in place of their name. Only add to the end. */
+const FIRST_NAMED_TAG = 128
+const NAMED = ['host', 'authorization', 'x-api-key', 'x-forwarded-host', 'origin', 'referer'].map(
+  (name) => `header.${name}`,
+)
+
+const MOST_TRAITS = 32
+const LONGEST_NAME = 80
+const MARK_CHARS = 4
+
+/** A header or cookie by name, and 16 bits of a salted digest of its value: enough to tell that it changed. */
+export type Mark = [name: string, mark: string]
+
+export interface Notes {
+  /** The start of the key's digest, where the ID does not show it. */
+  keyTag: string | undefined
+  marks: Mark[]
+}
+
+export function marksOf(key: string, traits: [name: string, value: string][]): Mark[] {
+  return traits
+    .slice(0, MOST_TRAITS)
+    .map(([name, value]) => [
+      name.slice(0, LONGEST_NAME),
+      digest(`mark\n${key}\n${name}\n${value}`).slice(0, MARK_CHARS),
+    ])
+}
+
+/** The names that were changed, added or dropped. */
+export function differences(a: Mark[], b: Mark[]): string[] {
+  const onlyIn = (one: Mark[], other: Mark[]): Mark[] =>
+    one.filter(([name, mark]) => !other.some((each) => each[0] === name && each[1] === mark))
+  return [...new Set([...onlyIn(a, b), ...onlyIn(b, a)].map(([name]) => name))].sort()
+}
+
+/** No bytes when there is nothing to note. */
+export function encodeNotes({ keyTag, marks }: Notes): Buffer {
+  if (!keyTag && marks.length === 0) return NO_BYTES
+  const bytes = Buffer.allocUnsafe(marks.reduce((size, [name]) => size + 4 + name.length, 3 + (keyTag?.length ?? 0)))
+  let at = 0
+  const add = (tag: number, hex: string, text: string): void => {
+    let length = bytes.write(hex, at + 2, 'hex')
+    if (text) length += bytes.write(text, at + 2 + length, 'latin1')
+    bytes[at] = tag
+    bytes[at + 1] = length
+    at += 2 + length
+  }
+  if (keyTag) add(KEY_TAG, keyTag, '')
+  for (const [name, mark] of marks) {
+    const position = NAMED.indexOf(name)
+    if (position < 0) add(TRAIT, mark, name)
+    else add(FIRST_NAMED_TAG + position, mark, '')
+  }
+  bytes[at] = END
+  return bytes.subarray(0, at + 1)
+}
+
+/** Where the notes at the start of a payload end. */
+export function notesLength(payload: Buffer): number {
+  let at = 0
+  while (at < payload.length && payload[at] !== END) at += 2 + (payload[at + 1] ?? 0)
+  return at + 1
+}
+
+export function decodeNotes(bytes: Buffer): Notes {
+  const notes: Notes = { keyTag: undefined, marks: [] }
+  for (let at = 0; at < bytes.length && bytes[at] !== END; at += 2 + (bytes[at + 1] ?? 0)) {
+    const tag = bytes[at] as number
+    const value = bytes.subarray(at + 2, at + 2 + (bytes[at + 1] ?? 0))
+    const name = tag === TRAIT ? value.toString('latin1', MARK_CHARS / 2) : NAMED[tag - FIRST_NAMED_TAG]
+    if (tag === KEY_TAG) notes.keyTag = value.toString('hex')
+    else if (name) notes.marks.push([name, value.toString('hex', 0, MARK_CHARS / 2)])
+  }
+  return notes
+}
