@@ -14,6 +14,8 @@ const PROGRAMS = {
   promtool: { debian: ['prometheus'] },
   k6: { conda: 'k6' },
   wrk: { debian: ['wrk'] },
+  curl: { debian: ['curl'], flaw: curlFlaw },
+  varnishd: { debian: ['varnish'], flaw: varnishFlaw },
 }
 
 const known = new Map()
@@ -67,7 +69,7 @@ function sources({ conda, debian }) {
 
 function fromCondaForge(client, name, dir) {
   run(client, ['create', '--yes', '--prefix', join(dir, 'env'), '--override-channels', '-c', 'conda-forge', name])
-  return { bin: 'env/bin', libraries: [] }
+  return { bins: ['env/bin'], libraries: [] }
 }
 
 /** Unpacks the packages, and whichever of their dependencies the machine lacks, using package lists of its own. */
@@ -95,12 +97,13 @@ function fromDebian(packages, dir) {
     .filter((lib) => existsSync(join(dir, lib)))
     .flatMap((lib) => readdirSync(join(dir, lib)).map((entry) => `${lib}/${entry}`))
     .filter((folder) => folder.includes('-linux-'))
-  return { bin: 'usr/bin', libraries }
+  return { bins: ['usr/bin', 'usr/sbin'], libraries }
 }
 
 /** `exec` keeps the process ID, so the signals that tests send reach the program itself. */
-function writeLauncher(dir, name, { bin, libraries }) {
-  if (!existsSync(join(dir, bin, name))) throw new Error(`the package has no ${name}`)
+function writeLauncher(dir, name, { bins, libraries }) {
+  const bin = bins.find((folder) => existsSync(join(dir, folder, name)))
+  if (!bin) throw new Error(`the package has no ${name}`)
   const lines = [
     '#!/bin/sh',
     `root="\${0%/*}/${basename(dir)}"`,
@@ -121,6 +124,15 @@ function redisFlaw(path) {
   if (!output('--bind', '127.0.0.1', '--port', '0', '--tls-port', '1').includes('tls-cert-file')) {
     return 'was built without TLS'
   }
+}
+
+function curlFlaw(path) {
+  if (!/\bNTLM\b/.test(spawnSync(path, ['--version'], { encoding: 'utf8' }).stdout)) return 'was built without NTLM'
+}
+
+/** Varnish compiles its configuration each time it starts. */
+function varnishFlaw() {
+  if (!onPath('cc')) return 'needs a C compiler'
 }
 
 function onPath(name) {
