@@ -15,5 +15,15 @@ export async function startRedis({ port, dir = tempDir(), args = [], password } 
   })
   const client = new Redis({ port, host: '127.0.0.1', password, lazyConnect: true }).on('error', () => {})
   onStop(() => client.disconnect())
-  return Object.assign(server, { port, dir, client, url: `redis://127.0.0.1:${port}` })
+  return Object.assign(server, {
+    port,
+    dir,
+    client,
+    url: `redis://127.0.0.1:${port}`,
+    /** Kills it if it still runs, and starts another in its place, which has only what was saved to disk. */
+    async restart() {
+      await server.stop()
+      return startRedis({ port, dir, args, password })
+    },
+  })
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import { freePort, launch, onStop, tempDir, until } from './process.js'
 import { startRedis } from './redis.js'
+import { startRelay } from './relay.js'
 import { tool } from './tools.js'
 
 const HOST = '127.0.0.1'
@@ -25,35 +26,55 @@ const urlOf = (scheme, { tls, password }, nodes) =>
 
 /**
  * A Redis that gateways and other nodes reach at `publicPort`. With `tls`, from `makeCertificate`, that is
- * a TLS port, and `client` stays on a plain one.
+ * a TLS port, and `client` stays on a plain one. With `relayed` it is a relay, and `starve(replica)` holds back
+ * what this node streams to that replica.
  */
-export async function startNode({ publicPort, tls, password, args = [] } = {}) {
+export async function startNode({ publicPort, port, dir, tls, relayed, password, args = [] } = {}) {
   publicPort ??= await freePort()
   const node = await startRedis({
-    port: tls ? undefined : publicPort,
+    port: tls || relayed ? port : publicPort,
+    dir,
     password,
     args: [
       ...['--repl-diskless-sync-delay', 0],
       ...(password ? ['--masterauth', password] : []),
       ...(tls ? tlsArgs(tls, publicPort) : []),
+      ...(relayed ? ['--replica-announce-port', publicPort] : []),
       ...args,
     ],
   })
+  if (relayed) node.starve = await relayReplication(node, publicPort)
   return Object.assign(node, { publicPort, url: urlOf('', { tls, password }, [{ publicPort }]) })
 }
 
-/** A primary and one replica that is in step with it. Takes the options of `startNode`. */
-export async function startReplicated(options = {}) {
-  const [primary, replica] = await Promise.all([startNode(options), startNode(options)])
-  await replica.client.replicaof(HOST, primary.publicPort)
-  await replicasOnline(primary)
-  return { primary, replica, url: primary.url }
+async function relayReplication(node, port) {
+  const relay = await startRelay(node.port, { port })
+  const streams = new Map()
+  relay.onRequest = (chunk, link) => {
+    const [, replicaPort] = /listening-port\r\n\$\d+\r\n(\d+)/.exec(chunk.toString('latin1')) ?? []
+    if (replicaPort) streams.set(Number(replicaPort), link.toClient)
+  }
+  return (replica) => streams.get(replica.publicPort).hold()
 }
 
-/** A primary, a replica and one sentinel. Takes the options of `startNode`, and `sentinelPassword`. */
+/** A primary and `replicas` in step with it, which a sentinel prefers in order. Takes the options of `startNode`. */
+export async function startReplicated({ replicas: count = 1, relayed, ...options } = {}) {
+  const [primary, ...replicas] = await Promise.all([
+    startNode({ ...options, relayed }),
+    ...Array.from({ length: count }, () => startNode(options)),
+  ])
+  for (const [index, { client }] of replicas.entries()) {
+    await client.config('SET', 'replica-priority', 100 + index)
+    await client.replicaof(HOST, primary.publicPort)
+  }
+  await replicasOnline(primary, count)
+  return { primary, replica: replicas[0], replicas, url: primary.url }
+}
+
+/** A primary, its replicas and one sentinel. Takes the options of `startReplicated`, and `sentinelPassword`. */
 export async function startSentinel({ sentinelPassword, downAfter = 1000, ...options } = {}) {
   const { tls, password } = options
-  const { primary, replica } = await startReplicated(options)
+  const { primary, replicas } = await startReplicated(options)
   const port = await freePort()
   const publicPort = tls ? await freePort() : port
   const dir = tempDir()
@@ -72,14 +93,14 @@ export async function startSentinel({ sentinelPassword, downAfter = 1000, ...opt
   const client = new Redis({ port, host: HOST, password: sentinelPassword }).on('error', () => {})
   onStop(() => client.disconnect())
 
-  const nodes = [primary, replica]
-  /** Waits until the sentinel knows a replica that it could promote. */
+  const nodes = [primary, ...replicas]
+  /** Waits until the sentinel could promote any of the replicas. */
   const promotable = () =>
-    until(async () =>
-      (await client.call('sentinel', 'replicas', 'main')).some((fields) =>
-        /,flags,slave,.*,master-link-status,ok,/.test(String(fields)),
-      ),
-    )
+    until(async () => {
+      const known = await client.call('sentinel', 'replicas', 'main')
+      const fit = known.filter((fields) => /,flags,slave,.*,master-link-status,ok,/.test(String(fields)))
+      return fit.length >= replicas.length
+    })
   await promotable()
   const query = sentinelPassword ? `?sentinelPassword=${sentinelPassword}` : ''
   return {
@@ -99,14 +120,25 @@ export async function startSentinel({ sentinelPassword, downAfter = 1000, ...opt
 async function startClusterNode({ args = [], ...options }) {
   const cluster = ['--cluster-enabled', 'yes', '--cluster-node-timeout', 2000, '--cluster-replica-validity-factor', 0]
   if (options.tls) cluster.push('--tls-cluster', 'yes')
-  let publicPort = await freePort()
-  while (publicPort >= 22_000) publicPort = await freePort()
-  return startNode({ ...options, publicPort, args: [...cluster, ...args] })
+  let port = await freePort()
+  while (port >= 22_000) port = await freePort()
+  const publicPort = options.relayed ? await freePort() : port
+  if (options.relayed) cluster.push('--cluster-announce-port', publicPort, '--cluster-announce-bus-port', port + 10_000)
+  const where = options.relayed ? { publicPort, port } : { publicPort }
+  return Object.assign(await startNode({ ...options, ...where, args: [...cluster, ...args] }), { meetPort: port })
 }
 
-/** Three primaries, each with a replica at the same index if `replicas` is set. Takes the options of `startNode`. */
-export async function startCluster({ replicas: replicated = false, ...options } = {}) {
-  const nodes = await Promise.all(Array.from({ length: replicated ? 6 : 3 }, () => startClusterNode(options)))
+/**
+ * Three primaries. `replicas` lists, for each replica, the index of its primary; `true` gives each primary one.
+ * Takes the options of `startNode`, of which `relayed` is for the first primary.
+ */
+export async function startCluster({ replicas: layout = [], relayed, ...options } = {}) {
+  const follows = layout === true ? [0, 1, 2] : layout || []
+  const nodes = await Promise.all(
+    Array.from({ length: 3 + follows.length }, (_, index) =>
+      startClusterNode({ ...options, relayed: relayed && index === 0 }),
+    ),
+  )
   const [primaries, replicas] = [nodes.slice(0, 3), nodes.slice(3)]
   const slots = Array.from({ length: SLOTS }, (_, slot) => slot)
   for (const [index, node] of nodes.entries()) {
@@ -115,13 +147,15 @@ export async function startCluster({ replicas: replicated = false, ...options } 
     if (share.length > 0) await node.client.cluster('addslots', share)
   }
   for (const [index, node] of nodes.entries()) {
-    for (const other of nodes.slice(0, index)) await node.client.cluster('meet', HOST, other.publicPort)
+    for (const other of nodes.slice(0, index)) await node.client.cluster('meet', HOST, other.meetPort)
   }
   for (const [index, replica] of replicas.entries()) {
-    const id = await primaries[index].client.cluster('myid')
+    const primary = primaries[follows[index]]
+    const id = await primary.client.cluster('myid')
+    await until(async () => (await replica.client.cluster('nodes')).includes(`${id} ${HOST}:${primary.publicPort}@`))
     await until(() => replica.client.cluster('replicate', id))
   }
-  for (const primary of primaries.slice(0, replicas.length)) await replicasOnline(primary)
+  for (const index of follows) await replicasOnline(primaries[index], follows.filter((each) => each === index).length)
   for (const { client } of nodes) {
     await until(async () => (await client.cluster('info')).includes('cluster_state:ok'))
     await until(async () => (await client.cluster('nodes')).split('slave').length > replicas.length)
