@@ -8,8 +8,8 @@ import { freePort, launch, tempDir, until } from './process.js'
 export const BIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url))
 
 /** Runs the built command to its end. */
-export async function oncegate(args, { env, cwd, input = '' } = {}) {
-  const run = launch(process.execPath, [BIN, ...args], { cwd, env: { ...process.env, ...env } })
+export async function oncegate(args, { env, cwd, input = '', bin = BIN } = {}) {
+  const run = launch(process.execPath, [bin, ...args], { cwd, env: { ...process.env, ...env } })
   run.child.stdin.on('error', () => {}).end(input)
   const code = await run.exited
   return { code, stdout: run.stdout, stderr: run.stderr }
@@ -18,14 +18,15 @@ export async function oncegate(args, { env, cwd, input = '' } = {}) {
 /**
  * Starts the built gateway on a config, given as an object or as YAML text, and waits until it is ready.
  * The embedded store lands in `dir`. Pass the `port` and `dir` of a stopped gateway to restart it.
+ * `bin` runs another build, such as `releasedBin()`.
  */
-export async function startGateway(config, { port, dir = tempDir(), args = [], env } = {}) {
+export async function startGateway(config, { port, dir = tempDir(), args = [], env, bin = BIN } = {}) {
   port ??= await freePort()
   const adminPort = await freePort()
   const configFile = join(dir, 'oncegate.yaml')
   writeFileSync(configFile, typeof config === 'string' ? config : stringify(config))
   const listen = ['--listen', `127.0.0.1:${port}`, '--admin-listen', `127.0.0.1:${adminPort}`]
-  const gateway = launch(process.execPath, [BIN, '--config', configFile, ...listen, ...args], {
+  const gateway = launch(process.execPath, [bin, '--config', configFile, ...listen, ...args], {
     cwd: dir,
     env: { ...process.env, ...env },
   })
@@ -53,7 +54,7 @@ export async function startGateway(config, { port, dir = tempDir(), args = [], e
         ...options,
       }),
     /** Another command, on this gateway's config and store. */
-    cli: (words, options) => oncegate([...words, '--config', configFile], { cwd: dir, env, ...options }),
+    cli: (words, options) => oncegate([...words, '--config', configFile], { cwd: dir, env, bin, ...options }),
     logs: () =>
       gateway.stdout
         .split('\n')
