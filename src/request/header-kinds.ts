@@ -28,7 +28,7 @@ const NEGOTIATION = `
 const USER_AGENTS = `
   (.*-)?user-agent x-stripe-client-telemetry sec-ch-ua.* sec-fetch-.*
   x-stainless-(lang|package-version|os|arch|runtime|runtime-version|async|timeout|read-timeout)`
-const CSRF = '.*[cx]srf.* .*requestverificationtoken'
+const CSRF = '(?!.*(sess|user)).*[cx]srf.* .*requestverificationtoken'
 const KEYS = '(x-)?idempotency-key'
 
 const VOLATILE = new RegExp(
@@ -45,8 +45,8 @@ const IDENTITY = new RegExp(
 )
 
 const ANALYTICS_COOKIES = `
-  _ga(_.*)? _gid _gat.* _gac_.* _gcl_.* __utm. __ga?[dp][si] _fb[pc] _uet[sv]id _clck _clsk _hj.* _pk_.* __hs(tc|sc|src)
-  hubspotutk ajs_anonymous_id amp_.* mp_.*_mixpanel ph_.*_posthog _dd_s _ym_.* _ttp _pin_unauth _scid _rdt_uuid
+  _ga(_.*)? _gid _gat(_.*)? _gac_.* _gcl_.* __utm. __ga?[dp][si] _fb[pc] _uet[sv]id _clck _clsk _hj.* _pk_.* __hs(tc|sc|src)
+  hubspotutk ajs_anonymous_id amp_(mktg_)?[0-9a-f]{6,}(_.*)? mp_.*_mixpanel ph_.*_posthog _dd_s _ym_.* _ttp _pin_unauth _scid _rdt_uuid
   ai_(session|user) optanon(consent|alertboxclosed) __stripe_[ms]id _shopify_[sy]`
 const LOAD_BALANCER_COOKIES = String.raw`
   awsalb(tg)?(cors)? awsalbapp-\d+ awselb(cors)? gclb gcilb arraffinity(samesite)? applicationgatewayaffinity(cors)?

@@ -9,7 +9,6 @@ export function connect(location: RedisLocation, address: Address, timeout: numb
     ...address,
     username: location.username,
     password: location.password,
-    db: location.db,
     tls: location.tls ? { servername: location.sentinel || isIP(address.host) ? undefined : address.host } : undefined,
     protocol: 2,
     enableOfflineQueue: false,

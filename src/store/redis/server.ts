@@ -102,7 +102,7 @@ export class Server {
     // The second replication ID changes when a replica is promoted, which the same process can be many times.
     const process = `${info.run_id}:${info.master_replid2}`
     if (process !== this.process) {
-      this.report('the primary has changed')
+      if (this.process) this.report('the primary has changed')
       this.replicas.forget()
       this.process = process
     }
