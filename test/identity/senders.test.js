@@ -197,6 +197,7 @@ describe('the headers that tell callers apart', () => {
       ['sid=1; _ga=1', 'sid=2; _ga=1'],
       ['sid=1; _ga=1', '_ga=1'],
       ['sid=1; cart=2', 'sid=2; cart=1'],
+      ['_gateway_session=1', '_gateway_session=2'],
       // Servers read only one of two cookies with the same name, so here the order says who is asking.
       ['sid=1; sid=2', 'sid=2; sid=1'],
     ])('the cookies "%s" and "%s" are two callers', (first, second) =>
