@@ -13,11 +13,15 @@ async function chaos(flags) {
 }
 
 test('a short run with every kind of fault breaks no promise', async () => {
-  const { code, report, count } = await chaos('--seed 7 --keys 3000 --faults 12 --rate 400')
+  const { code, report, count } = await chaos('--seed 7 --keys 3000 --faults 18 --rate 400')
   expect(code, report).toBe(0)
-  expect(count('faults')).toBe(12)
+  expect(count('faults')).toBe(18)
   expect(count('keys')).toBeGreaterThanOrEqual(3000)
-  expect(count('keys answered') + count('keys listed as unknown')).toBe(count('keys'))
+  for (const kind of ['restart Redis empty', 'restart Redis from a snapshot', 'switch the Redis primary']) {
+    expect(count(kind), kind).toBe(1)
+  }
+  const endings = ['keys answered', 'keys that ran and lost their answer', 'keys listed as unknown']
+  expect(endings.reduce((sum, name) => sum + count(name), 0)).toBe(count('keys'))
   expect(count('keys listed as unknown')).toBeGreaterThan(0)
   expect(count('runs under a lock')).toBeGreaterThan(0)
 }, 180_000)

@@ -1,5 +1,5 @@
 import { Agent } from 'node:http'
-import { onStop, sleep } from '../support/process.js'
+import { onStop, sleep, until } from '../support/process.js'
 import { seeded } from './random.js'
 
 const ACCOUNTS = 32
@@ -42,6 +42,7 @@ export function createClients(seed, gateways) {
     answers: new Map(),
     drive,
     askAgain,
+    served,
   }
 
   async function attempt({ random, key, path, body, headers }, timeout = 4000) {
@@ -86,6 +87,12 @@ export function createClients(seed, gateways) {
       }
     }
     await Promise.all(open)
+  }
+
+  /** Waits until one more key has its answer. */
+  function served() {
+    const before = clients.answers.size
+    return until(() => clients.answers.size > before, PATIENCE)
   }
 
   /** Retries every key once more, and gives how each one ended. */

@@ -1,10 +1,6 @@
 import { sleep, until } from '../support/process.js'
 import { infoField, replicasOnline, startNode } from '../support/topologies.js'
 
-// The promise assumes that an acknowledged write survives on the promoted replica. So there is one replica, it is
-// in step before the next failover, and a primary that has lost it takes no writes from a gateway that never saw it.
-export const REDIS_ARGS = ['--min-replicas-to-write', 1]
-
 const replace = (signal) => async (world, index) => {
   const old = world.gateways[index]
   const exit = await old.stop(signal)
@@ -18,10 +14,12 @@ async function suspend(process, duration) {
   process.signal('SIGCONT')
 }
 
+const PAUSE = 'pause a gateway'
 const GATEWAY_FAULTS = {
   'kill a gateway': replace('SIGKILL'),
-  // Shorter and longer than the lease, but within the deadline, beyond which locks promise nothing.
-  'pause a gateway': (world, index, size) => suspend(world.gateways[index], 300 + size * 1700),
+  // Shorter and longer than the lease, but within the deadline, beyond which locks promise nothing, and within
+  // the 3 s for which the others wait for a silent gateway to write back.
+  [PAUSE]: (world, index, size) => suspend(world.gateways[index], 300 + size * 1700),
   'drain a gateway': replace('SIGTERM'),
 }
 
@@ -30,6 +28,16 @@ async function successor(redis, old) {
   return redis.primary()
 }
 
+/** Starts a Redis in the place of a stopped one. It is empty, unless it is given a `dir` with a snapshot. */
+async function revive(redis, node, options) {
+  node.client.disconnect()
+  redis.nodes[redis.nodes.indexOf(node)] = await startNode({ publicPort: node.port, ...options })
+}
+
+const following = (primary) => ({ args: ['--replicaof', '127.0.0.1', primary.port] })
+
+const EMPTY = 'restart Redis empty'
+const SNAPSHOT = 'restart Redis from a snapshot'
 const OTHER_FAULTS = {
   'reset upstream sockets': ({ ledger }) => ledger.resetSockets(),
   async 'cut Redis connections'(_world, primary) {
@@ -37,55 +45,86 @@ const OTHER_FAULTS = {
   },
   async 'kill the Redis primary'({ redis }, primary) {
     await primary.stop('SIGKILL')
-    const args = [...REDIS_ARGS, '--replicaof', '127.0.0.1', (await successor(redis, primary)).port]
-    primary.client.disconnect()
-    redis.nodes[redis.nodes.indexOf(primary)] = await startNode({ publicPort: primary.port, args })
+    await revive(redis, primary, following(await successor(redis, primary)))
   },
   'freeze Redis': (_world, primary, size) => suspend(primary, 600 + size * 400),
+  'flush Redis scripts': (_world, primary) => primary.client.script('FLUSH'),
+  // Away for less or for more time than writes wait for it.
+  async 'lose a Redis replica'({ redis }, primary, size, random) {
+    const replica = random.pick(redis.nodes.filter((node) => node !== primary))
+    if (random.chance(0.5)) return suspend(replica, size * 7000)
+    await replica.stop('SIGKILL')
+    await sleep(size * 7000)
+    await revive(redis, replica, following(primary))
+  },
+  // In both restarts the primary is back before the sentinel misses it, so the replicas copy its loss.
+  async [SNAPSHOT]({ redis }, primary, size) {
+    await primary.client.save()
+    await sleep(200 + size * 1000)
+    await primary.stop('SIGKILL')
+    await revive(redis, primary, { dir: primary.dir })
+  },
+  // The old primary goes on taking writes until the sentinel demotes it, about 10 s later.
   async 'switch the Redis primary'({ redis }, primary) {
     await until(() => redis.sentinel.client.call('sentinel', 'failover', 'main'), 60_000)
-    await primary.client.replicaof('127.0.0.1', (await successor(redis, primary)).port)
+    await successor(redis, primary)
   },
-  'flush Redis scripts': (_world, primary) => primary.client.script('FLUSH'),
+  async [EMPTY]({ redis }, primary) {
+    await primary.stop('SIGKILL')
+    await revive(redis, primary)
+  },
 }
 
-/** Waits for a primary with a replica in step, and after a failover for the gateways to have noticed. */
-async function healed(redis, before) {
-  await until(async () => {
+/**
+ * The two faults of a round. A gateway that stops takes its memory with it, so Redis may lose data only back to a
+ * time since which none has stopped: everything in the first tenth of the run, and after that one round's worth.
+ */
+function choose(round, rounds, random) {
+  const turn = round - Math.round(rounds / 10)
+  if (turn < 0) return [PAUSE, EMPTY]
+  // Every kind comes once before chance takes over, so that short runs miss none.
+  const next = (names) => names[turn] ?? random.pick(names)
+  const other = next(Object.keys(OTHER_FAULTS).filter((name) => name !== EMPTY))
+  return [other === SNAPSHOT ? PAUSE : next(Object.keys(GATEWAY_FAULTS)), other]
+}
+
+/** Waits for a primary with every replica in step, and gives it. */
+function healed(redis) {
+  return until(async () => {
     const primary = await redis.primary()
-    await replicasOnline(primary)
-    return (
-      (await infoField(
-        redis.nodes.find((node) => node !== primary),
-        'master_link_status',
-      )) === 'up'
-    )
+    const replicas = redis.nodes.filter((node) => node !== primary)
+    for (const replica of replicas) {
+      if ((await infoField(replica, 'master_port')) !== String(primary.port)) return false
+      if ((await infoField(replica, 'master_link_status')) !== 'up') return false
+    }
+    await replicasOnline(primary, replicas.length)
+    return primary
   }, 60_000)
-  if ((await redis.primary()) !== before) await sleep(1500)
 }
 
 /** Injects at least `count` faults, in overlapping pairs: one in a gateway and one around it. Counts them by kind. */
-export async function injectFaults(world, random, count, progress) {
+export async function injectFaults(world, random, count, clients, progress) {
   const { injected } = world
-  for (let round = 0; round * 2 < count; round++) {
+  const rounds = Math.ceil(count / 2)
+  for (let round = 0; round < rounds; round++) {
     // On a slow machine the faults would otherwise be over before most keys were sent.
-    await until(() => progress() >= (round * 2) / count, 120_000)
+    await until(() => progress() >= round / rounds, 120_000)
+    const primary = await healed(world.redis)
+    // A fault that follows another at once would find no traffic to hurt.
+    await clients.served()
     await sleep(random.between(300, 900))
-    const primary = await world.redis.primary()
+    const [inGateway, around] = choose(round, rounds, random)
     const lanes = [
-      [GATEWAY_FAULTS, random.between(0, world.gateways.length - 1)],
-      [OTHER_FAULTS, primary],
+      [inGateway, GATEWAY_FAULTS[inGateway], random.between(0, world.gateways.length - 1)],
+      [around, OTHER_FAULTS[around], primary],
     ]
     await Promise.all(
-      lanes.map(async ([faults, target]) => {
-        // Every kind comes once before chance takes over, so that short runs miss none.
-        const name = Object.keys(faults)[round] ?? random.pick(Object.keys(faults))
+      lanes.map(async ([name, inject, target]) => {
         const size = random.between(0, 100) / 100
         await sleep(random.between(0, 300))
-        await faults[name](world, target, size)
+        await inject(world, target, size, random)
         injected[name] = (injected[name] ?? 0) + 1
       }),
     )
-    await healed(world.redis, primary)
   }
 }

@@ -4,7 +4,7 @@ import { stopAll } from '../support/process.js'
 import { idle, listKeys } from '../support/scene.js'
 import { startSentinel } from '../support/topologies.js'
 import { createClients } from './clients.js'
-import { injectFaults, REDIS_ARGS } from './faults.js'
+import { injectFaults } from './faults.js'
 import { startLedger } from './ledger.js'
 import { seeded } from './random.js'
 import { judge } from './verdict.js'
@@ -30,7 +30,7 @@ const options = new Command('npm run chaos --')
 
 async function startWorld() {
   const ledger = await startLedger(DEADLINE + LEASE)
-  const redis = await startSentinel({ args: REDIS_ARGS, downAfter: 2000 })
+  const redis = await startSentinel({ replicas: 2, downAfter: 2000 })
   const config = {
     upstream: ledger.url,
     store: { url: redis.url, timeout: '500ms', lease: `${LEASE}ms` },
@@ -63,10 +63,11 @@ async function run() {
   const world = await startWorld()
   const clients = createClients(options.seed, world.gateways)
   const faults = () => Object.values(world.injected).reduce((sum, count) => sum + count, 0)
+  const share = () => clients.keys / Math.max(options.keys, 1)
   const progress = setInterval(() => console.log(`${clients.keys} keys, ${faults()} faults`), 10_000)
   await Promise.all([
     clients.drive(options.rate, () => faults() >= options.faults && clients.keys >= options.keys),
-    injectFaults(world, seeded(options.seed, 'faults'), options.faults, () => clients.keys / Math.max(options.keys, 1)),
+    injectFaults(world, seeded(options.seed, 'faults'), options.faults, clients, share),
   ])
   clearInterval(progress)
   console.log('Retrying every key once more')
