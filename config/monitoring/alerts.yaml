@@ -27,6 +27,13 @@ groups:
           summary: "{{ $labels.job }} keeps refusing protected requests with store-unavailable"
           runbook: docs/runbook.md#store-unavailable
 
+      - alert: OncegateStoreLostData
+        expr: max by (job) (increase(oncegate_store_losses_total[1h]) > 0)
+        labels: { severity: critical }
+        annotations:
+          summary: "The store of {{ $labels.job }} came back with less than it had. Retries of older keys may run again"
+          runbook: docs/runbook.md#store-lost-data
+
       - alert: OncegateUnsavedAnswers
         expr: oncegate_unsaved_answers > 0
         for: 2m

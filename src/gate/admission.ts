@@ -118,12 +118,18 @@ export class Admission {
       if (hop) this.passed.push(...hop.passed)
       if (hop) return this.moveTo(hop.id)
     }
+    // Someone else's request to a misspelled path, which a catch-all page may have answered, must not use up a key.
+    if (record.isStray && !this.identity.isStray && this.differencesFrom(id, record).length > 0) {
+      if (record.state !== 'done' && (await leases.isAttended(record))) throw IN_PROGRESS
+      this.takenOver = bytes
+      return undefined
+    }
     this.client.id = id
     if (!isOwn) {
       this.context.observer.callerDiffered(this.operation.route, id, () => this.differencesFrom(id, record))
       throw CALLER_MISMATCH
     }
-    if (record.fingerprint !== this.operation.fingerprint) return this.displaceStray(id, record, bytes)
+    if (record.fingerprint !== this.operation.fingerprint) throw KEY_REUSED
     if (record.state !== 'done') return this.awaitOutcome(id, record, bytes)
 
     const answer = await codec.unpackAnswer(id, record)
@@ -147,13 +153,6 @@ export class Admission {
     const notes = this.context.codec.unpackNotes(id, record)
     if (record.format === 1 || (record.hasNotes && notes.length === 0)) return []
     return differences(decodeNotes(notes).marks, marksOf(this.identity.key, this.identity.traits))
-  }
-
-  /** Someone else's request to a misspelled path, which a catch-all page may have answered, must not use up a key. */
-  private async displaceStray(id: string, record: KeyRecord, bytes: Buffer): Promise<undefined> {
-    if (!record.isStray || this.identity.isStray || this.differencesFrom(id, record).length === 0) throw KEY_REUSED
-    if (record.state !== 'done' && (await this.context.leases.isAttended(record))) throw IN_PROGRESS
-    this.takenOver = bytes
   }
 
   private async awaitOutcome(id: string, record: ClaimRecord, bytes: Buffer): Promise<undefined> {

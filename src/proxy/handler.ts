@@ -49,7 +49,8 @@ export class Handler implements ReplyContext, IntakeContext {
 
   async handle(req: IncomingMessage, res: ServerResponse, upgrade?: string): Promise<void> {
     const method = req.method as string
-    const { path, query } = splitTarget(req.url as string)
+    const target = req.url as string
+    const { path, query } = splitTarget(target)
     const { route, segments } = this.router.match(method, path)
     const reply = new Reply(req, res, route, path, this)
     const signIn = reply.signIn?.credential
@@ -62,6 +63,7 @@ export class Handler implements ReplyContext, IntakeContext {
     const headers = req.rawHeaders
     const view: RequestView = {
       method,
+      target,
       path,
       query,
       headers,

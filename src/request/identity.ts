@@ -58,9 +58,8 @@ export function identifyByDefault(view: RequestView, key: string): Identity {
 }
 
 export function identifyNamed(view: RequestView, key: string, who: string): Identity {
-  const { route, path } = view
-  const isStray =
-    route.isOpenToAll && route.pattern !== undefined && !(isPlainPath(path) && route.pattern.spelling.test(path))
+  const { route } = view
+  const isStray = route.isOpenToAll && isMisspelled(view)
   const traits = route.isOpenToAll ? traitsOf(view, true) : []
   return named(key, digest(`named\n${key}\n${who}`), who, traits, isStray)
 }
@@ -72,6 +71,10 @@ export function identifyByRequest(fingerprint: string, who: string): Identity {
 
 function named(key: string, caller: string, who: string, traits: Trait[], isStray: boolean): Identity {
   return { key, id: caller, caller, format1Caller: () => caller, who, traits, aliases: [], isStray }
+}
+
+function isMisspelled({ route: { pattern }, target, path }: RequestView): boolean {
+  return pattern !== undefined && !(target[0] === '/' && isPlainPath(path) && pattern.spelling.test(path))
 }
 
 /** The method and the path. Spellings that some server reads as one path count as one. */

@@ -12,6 +12,8 @@ export type Claims = Record<string, unknown>
 /** A request as selectors see it. The proxy fills in `body` and `claims` when the route needs them. */
 export interface RequestView {
   method: string
+  /** As sent, perhaps with a scheme and a host. */
+  target: string
   path: string
   query: string
   headers: HeaderLines

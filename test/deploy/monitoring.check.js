@@ -103,6 +103,7 @@ const TROUBLE = {
   OncegateDown: { 'up{job="oncegate/shop/pay"}': '0x30' },
   OncegateStoreDown: { oncegate_store_up: '0x30' },
   OncegateStoreRefusing: refusing('store-unavailable'),
+  OncegateStoreLostData: { oncegate_store_losses_total: '0x25 1x5' },
   OncegateUnsavedAnswers: { oncegate_unsaved_answers: '1x30' },
   OncegateUnknownKeys: { oncegate_unknown_keys_total: '_x25 1x5' },
   OncegateClientsBlocked: refusing('outcome-unknown'),

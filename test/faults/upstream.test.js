@@ -40,7 +40,7 @@ describe.each(STORES)('on the %s store', (on) => {
     }
   })
 
-  test('a bare 502, 503 or 504 is passed on and leaves the key unknown; 503 with Retry-After frees it', async () => {
+  test('a 502, 503 or 504 is passed on and leaves the key unknown', async () => {
     const { gateway, upstream, next } = await stage({ on })
     for (const status of [502, 503, 504]) {
       const key = `order-${status}`
@@ -49,9 +49,6 @@ describe.each(STORES)('on the %s store', (on) => {
       expect((await gateway.post('/payments', key)).code).toBe('outcome-unknown')
       expect(upstream.count(key)).toBe(1)
     }
-    next((_run, res) => res.writeHead(503, { 'retry-after': '1' }).end())
-    expect((await gateway.post('/payments', 'shed')).status).toBe(503)
-    expect(await gateway.post('/payments', 'shed')).toMatchObject({ status: 201, replayed: false })
   })
 
   test('an answer that comes after the 504 is stored for the retry', async () => {

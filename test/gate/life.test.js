@@ -44,16 +44,10 @@ describe.each(STORES)('the life of a key on %s', (store) => {
     },
   )
 
-  test.each([401, 403, 404, 405, 407, 408, 409, 421, 425, 429])('a refusal with %i does not stick', async (status) => {
+  test.each([401, 403, 404, 405, 407, 421, 425, 429])('a refusal with %i does not stick', async (status) => {
     const { first, retry, runs } = await firstThenRetry(answer(status, {}, 'not now'))
     await expectOutcome(retry, '201')
     expect([first.status, first.text, runs]).toEqual([status, 'not now', 2])
-  })
-
-  test('503 with Retry-After frees the key', async () => {
-    const { first, retry } = await firstThenRetry(answer(503, { 'retry-after': '7' }))
-    expect([first.status, first.headers['retry-after']]).toEqual([503, '7'])
-    await expectOutcome(retry, '201')
   })
 
   test.each([

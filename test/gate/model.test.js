@@ -9,7 +9,7 @@ const ENDINGS = {
   created: { handler: (run, res) => res.writeHead(201).end(`run ${run.number}`), seen: '201', state: 'stored' },
   failed: { handler: (run, res) => res.writeHead(500).end(`run ${run.number}`), seen: '500', state: 'stored' },
   refused: { handler: answer(429), seen: '429', state: 'free' },
-  shed: { handler: answer(503, { 'retry-after': '1' }), seen: '503', state: 'free' },
+  shed: { handler: answer(503, { 'retry-after': '1' }), seen: '503', state: 'unknown' },
   ambiguous: { handler: answer(504), seen: '504', state: 'unknown' },
   lost: { handler: reset, seen: '502 outcome-unknown', state: 'unknown' },
   oversized: { handler: answer(200, {}, 'x'.repeat(2048)), seen: '200', state: 'done' },
@@ -18,11 +18,10 @@ const ENDINGS = {
 const REFUSALS = { running: '409 in-progress', unknown: '502 outcome-unknown', done: '410 response-unavailable' }
 
 /** The outcomes that the rules allow for a request, or none if it has to run. */
-function predict(records, { caller, amount }, { uuid, onUnknown }) {
+function predict(records, { caller, amount }, { onUnknown }) {
   const own = records.find((record) => record.caller === caller)
-  const rival = records.some((record) => record !== own && (uuid || record.amount === amount))
-  if (!own) return rival ? ['422 caller-mismatch'] : []
-  if (own.amount !== amount) return rival ? ['422 key-reused', '422 caller-mismatch'] : ['422 key-reused']
+  if (!own) return records.length > 0 ? ['422 caller-mismatch'] : []
+  if (own.amount !== amount) return ['422 key-reused']
   if (own.state === 'stored') return [`${own.response.status} replayed`]
   return own.state === 'unknown' && onUnknown === 'retry' ? [] : [REFUSALS[own.state]]
 }

@@ -2,7 +2,8 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { learn } from '../../dist/store/dictionary/learn.js'
 import { LONGEST_TEXT, Phrasebook } from '../../dist/store/dictionary/phrasebook.js'
-import { decodeRecord, encodeResult } from '../../dist/store/record.js'
+import { decodeNotes, differences, encodeNotes, marksOf, notesLength } from '../../dist/store/notes.js'
+import { decodeRecord, encodeRecord } from '../../dist/store/record.js'
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 11, numRuns: 1000 })
 const latin1 = (text) => Buffer.from(text, 'latin1')
@@ -56,12 +57,34 @@ test("a dictionary takes names and shared values, and none of a few callers' own
 
 test('a record with any byte changed or missing is unreadable, not different', () => {
   const digests = { caller: 'a'.repeat(24), fingerprint: 'b'.repeat(24) }
-  const record = encodeResult({ ...digests, status: 201, startedAt: 1e12, payload: latin1('Created\n\r{"id":1}') })
+  const record = encodeRecord({
+    ...digests,
+    format: 2,
+    state: 'done',
+    status: 201,
+    startedAt: 1e12,
+    payload: latin1('Created\n\r{"id":1}'),
+  })
   expect(decodeRecord(record)).toMatchObject({ ...digests, status: 201 })
   holds(fc.nat(record.length - 1), fc.integer({ min: 1, max: 255 }), (at, flip) => {
     const damaged = Buffer.from(record)
     damaged[at] ^= flip
     expect(decodeRecord(damaged)).toBeUndefined()
     expect(decodeRecord(record.subarray(0, at))).toBeUndefined()
+  })
+})
+
+test('notes come back whole from the start of any payload, past a tag that a later release adds', () => {
+  const name = fc.oneof(
+    fc.constantFrom('header.host', 'header.authorization'),
+    fc.string({ unit: anyByte, minLength: 1, maxLength: 300 }),
+  )
+  const traits = fc.array(fc.tuple(name, fc.string()), { minLength: 1, maxLength: 50 })
+  holds(traits, fc.constantFrom(undefined, '0a1b2c3d'), fc.uint8Array(), (traits, keyTag, rest) => {
+    const marks = marksOf('key', traits)
+    const payload = Buffer.concat([Buffer.of(99, 2, 0, 0), encodeNotes({ keyTag, marks }), rest])
+    expect(decodeNotes(payload)).toEqual({ keyTag, marks })
+    expect(notesLength(payload)).toBe(payload.length - rest.length)
+    expect(differences(marks, marks)).toEqual([])
   })
 })

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { parseStoreUrl } from '../../dist/config/address.js'
-import { NO_BYTES, VACATED } from '../../dist/store/backend.js'
+import { NO_BYTES, VACATED, VACATED_TTL } from '../../dist/store/backend.js'
 import { openStore } from '../../dist/store/open.js'
 import { onStop, sleep, stopAll, tempDir, until } from '../support/process.js'
 import { startRedis } from '../support/redis.js'
@@ -51,15 +51,62 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
     expect(await store.read(name)).toEqual(bytes('new'))
   })
 
-  test('an entry and its twin are taken and freed together', async () => {
-    const [first, second, twin] = [newName('ab'), newName('ab'), newName('ab')]
-    expect(await store.claim([first, twin], bytes('a'), LONG)).toBe(1)
-    expect(await store.claim([second, twin], bytes('b'), LONG)).toEqual({ heldBy: first })
+  test('an entry and its guard are taken and freed together', async () => {
+    const [first, second, guard] = [newName('ab'), newName('ab'), newName('ab')]
+    expect(await store.claim([first, guard], bytes('a'), LONG)).toBe(1)
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: first })
     expect(await store.read(second)).toBe(0)
-    await store.settle([second, twin], bytes('b'), NO_BYTES, 0)
-    expect(await store.claim([second, twin], bytes('b'), LONG)).toEqual({ heldBy: first })
-    await store.settle([first, twin], bytes('a'), NO_BYTES, 0)
-    expect(await store.claim([second, twin], bytes('b'), LONG)).toBe(1)
+    await store.settle([second, guard], bytes('b'), NO_BYTES, 0)
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: first })
+    await store.settle([first, guard], bytes('a'), NO_BYTES, 0)
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toBe(1)
+  })
+
+  test('a guard that holds a value of its own is in the way, until it is vacated', async () => {
+    const [name, free, guard] = [newName('ab'), newName('ab'), newName('ab')]
+    await store.claim([guard], bytes('a record'), LONG)
+    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: guard })
+    expect(await store.read(free)).toBe(0)
+    await store.settle([guard], NO_BYTES, VACATED, LONG)
+    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toBe(1)
+    expect(store.backend.holderIn(await store.read(guard))).toBe(name)
+  })
+
+  test('replacing an entry never shortens its life', async () => {
+    const name = newName()
+    await store.claim([name], bytes('old'), LONG)
+    expect(await store.replace([name], bytes('old'), bytes('new'), 1)).toBe(1)
+    await sleep(10)
+    expect(await store.read(name)).toEqual(bytes('new'))
+  })
+
+  test('restoring fills a gap, or a place that was vacated before the entry was first written', async () => {
+    const [lost, guard, kept, vacated] = [newName('ab'), newName('ab'), newName(), newName()]
+    expect(await store.restore([lost, guard], bytes('back'), LONG, 0)).toBe(1)
+    expect(store.backend.holderIn(await store.read(guard))).toBe(lost)
+    await store.claim([kept], Buffer.alloc(100, 'x'), LONG)
+    expect(await store.restore([kept], bytes('back'), LONG, 0)).toEqual(Buffer.alloc(64, 'x'))
+    await store.settle([vacated], NO_BYTES, VACATED, VACATED_TTL - LONG)
+    expect(await store.restore([vacated], bytes('older'), LONG, 2 * LONG)).toEqual(VACATED)
+    expect(await store.restore([vacated], bytes('newer'), LONG, LONG / 2)).toBe(1)
+  })
+
+  test('a grant that is written back holds its locks, and later fences are above its own', async () => {
+    const other = await open('regranted')
+    const [ids, fence] = [[newName()], (Date.now() + LONG) * 1000]
+    expect([await other.regrant(ids, 'one', LONG, fence), await other.regrant(ids, 'one', LONG, 0)]).toEqual([1, 0])
+    expect(await other.lock(ids, 'two', LONG)).toBe(0)
+    await other.unlock(ids, 'one')
+    expect(await other.lock(ids, 'two', LONG)).toBe(fence + 1)
+  })
+
+  test('a set lists the latest text of each member, until that member expires', async () => {
+    const name = newName()
+    await store.enrol(name, 'lasting', 'first', LONG)
+    await store.enrol(name, 'brief', 'gone', 1)
+    await store.enrol(name, 'lasting', 'second', LONG)
+    await sleep(10)
+    expect(String(await store.enrol(name, 'new', 'third', LONG))).toMatch(/^new \d+ third\nlasting \d+ second\n$/)
   })
 
   test('settling overwrites its own claim or a lost one, and nothing else', async () => {

@@ -87,7 +87,7 @@ export class Server {
     this.client.disconnect()
   }
 
-  /** ioredis reports a database that does not exist, and then carries on in database 0. */
+  /** Not left to ioredis, which reports a database that does not exist and then carries on in database 0. */
   private async selectDatabase(): Promise<void> {
     const { db } = this.location
     if (db === 0 || this.selectedOn === this.connection) return
