@@ -5,6 +5,7 @@
 upstream: http://127.0.0.1:3000
 
 routes:
+  # Spell the path as it is registered with Stripe. A request to another spelling cannot use up an event's ID.
   - match: POST /webhooks/stripe
     # The event's ID, evt_…
     key: body.id

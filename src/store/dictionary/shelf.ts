@@ -90,7 +90,8 @@ export class Shelf {
   }
 
   private pointerOf(route: string): string {
-    return `dcr${digest(this.writerId + route)}`
+    // Format 1 has other pointers. Its dictionaries may hold one user's values, so they are left to expire.
+    return `dcr${digest(`2\n${this.writerId}${route}`)}`
   }
 }
 
