@@ -12,6 +12,7 @@ Suites (the first four by default, or "all")
 
 Options
   --contestants LIST  some of oncegate,peer,proxy,nginx
+  --baseline PATH     also race another build's dist/cli/main.js, wherever Oncegate races
   --only LIST         only the cases whose name contains one of these, such as first,replay
   --rounds N          interleaved rounds (each suite has its own default)
   --seconds N         length of a round
@@ -34,7 +35,7 @@ export function readOptions() {
     allowPositionals: true,
     options: {
       ...Object.fromEntries(
-        [...NUMBERS, 'contestants', 'only', 'chart-file'].map((name) => [name, { type: 'string' }]),
+        [...NUMBERS, 'contestants', 'baseline', 'only', 'chart-file'].map((name) => [name, { type: 'string' }]),
       ),
       'node-flag': { type: 'string', multiple: true },
       chart: { type: 'boolean' },

@@ -52,14 +52,14 @@ export async function eachCase(cases, options, measure) {
  * `load` wrk, and `setUp` gives the contestants' settings. `stretch` lengthens the rounds.
  */
 export async function race({ contestants, answers, traffic, load, setUp, stretch = 1 }, options) {
-  const { rounds, seconds, warmup, nodeFlags } = options
+  const { rounds, seconds, warmup, nodeFlags, baseline } = options
   const upstream = await startUpstream(answers)
   const { callers, ...settings } = (await setUp?.()) ?? {}
   const sent = requests({ callers, ...traffic, ...(load?.replay && { key: () => randomUUID() }) })
   const run = { ...load, file: requestFile(sent) }
   const measurements = {}
-  for (const name of options.chosen(contestants)) {
-    const target = await startContestant(name, upstream, { ...settings, nodeFlags })
+  for (const name of [...options.chosen(contestants), ...(baseline ? ['baseline'] : [])]) {
+    const target = await startContestant(name, upstream, { ...settings, nodeFlags, baseline })
     if (run.replay) await storeKeys(target, sent, run)
     await saturate(target, { ...run, seconds: warmup })
     measurements[name] = () => saturate(target, { ...run, seconds: seconds * stretch })

@@ -12,6 +12,7 @@ import { BENCH, INSTALL, program } from './programs.js'
 
 export const LABELS = {
   oncegate: 'Oncegate',
+  baseline: 'Another build',
   peer: 'Fastify proxy + node-idempotency',
   proxy: 'Fastify proxy alone',
   nginx: 'nginx + Lua',
@@ -38,12 +39,12 @@ export async function startUpstream({ shape = 'payment', delay = 0, unique = fal
   return { port, url, counts: async () => (await send(`${url}/counts`)).json() }
 }
 
-async function oncegate({ port, upstream, storeUrl, config = {}, nodeFlags = [] }) {
+async function oncegate({ port, upstream, storeUrl, config = {}, nodeFlags = [], bin = BIN }) {
   const adminPort = await freePort()
   const configFile = join(tempDir(), 'oncegate.yaml')
   const addresses = { upstream: upstream.url, listen: `127.0.0.1:${port}`, admin: { listen: `127.0.0.1:${adminPort}` } }
   writeFileSync(configFile, stringify({ ...addresses, ...config, store: { url: storeUrl, ...config.store } }))
-  const command = [process.execPath, ...nodeFlags, BIN, '--config', configFile]
+  const command = [process.execPath, ...nodeFlags, bin, '--config', configFile]
   const server = await serve(cores.gateway, command, `${loopback(adminPort)}/readyz`, `${loopback(port)}/counts`)
   // Node writes a profile only on a clean exit.
   onStop(() => Promise.race([server.stop('SIGTERM'), sleep(20_000, undefined, { ref: false })]))
@@ -60,7 +61,9 @@ const nginx = ({ port, upstream, redis }) =>
     throw new Error(`${error.message}\n${INSTALL.nginx}`)
   })
 
-const STARTERS = { oncegate, peer: fastify, proxy: fastify, nginx }
+const baseline = (settings) => oncegate({ ...settings, bin: settings.baseline, nodeFlags: [] })
+
+const STARTERS = { oncegate, baseline, peer: fastify, proxy: fastify, nginx }
 
 export const ENCRYPTED = { store: { encryptionKeys: [randomBytes(32).toString('base64')] } }
 
