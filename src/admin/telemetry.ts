@@ -56,7 +56,7 @@ export class Telemetry implements Observer, RecoveryObserver, Reporter {
     this.warn(`cannot reach ${upstream}: ${error.message || (error as NodeJS.ErrnoException).code}`)
   }
 
-  callerDiffered(route: Route, id: string, differed: () => string[]): void {
+  callerDiffered(route: Route, id: string, differed: () => string[] | undefined): void {
     const now = performance.now()
     if (now > this.mismatches.until) this.mismatches = { count: 0, until: now + QUIET_MS }
     if (++this.mismatches.count > MOST_MISMATCHES) return

@@ -41,7 +41,7 @@ export async function explain(sources: Sources, written: string, target: string)
       ['key', route.key === 'request' ? route.key : choices(route.key) || 'false'],
       ['forwardKey', String(route.forwardKey)],
       ['requireKey', String(route.requireKey)],
-      ['caller', route.caller ? texts(route.caller) : 'the host name and headers'],
+      ['caller', route.caller?.map(describeCaller).join(', ') ?? 'the host name and headers'],
       ['lock', texts(route.lock) || 'none'],
       ...durations.map((name) => [name, formatDuration(route[name])]),
       ['onUnknown', route.onUnknown],
@@ -61,6 +61,10 @@ function protection(route: Route, method: string): string {
   if (route.lock.length > 0 || route.requireKey) return 'always'
   if (route.key === 'request') return 'when it has a caller'
   return route.key.length > 0 ? 'when it has a key' : 'no: there is no key and no lock'
+}
+
+function describeCaller({ text, selectors }: Template): string {
+  return selectors.length > 0 ? text : `${text} (a constant: everyone is one caller)`
 }
 
 /** A selector that stands alone is shown without braces. */

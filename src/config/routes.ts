@@ -16,13 +16,17 @@ export interface Route extends Omit<typeof DEFAULT_SETTINGS, 'release' | 'unknow
   upstream: string
   /** The first that is present wins. */
   caller: Template[] | undefined
-  /** Whether `caller` is a constant or the host name, so that anyone at all can be that caller. */
-  isOpenToAll: boolean
+  /**
+   * Anyone can be this route's caller, which is a constant or the host name, and it prefers a second run to a lost
+   * request. See `Identity.isStray`.
+   */
+  doubtsStrays: boolean
   release: ReadonlySet<number>
   /** Without those in `release`. */
   unknown: ReadonlySet<number>
   /** How long a client may stall while it sends its body or reads its answer. */
   stall: number
+  /** The headers that hold a key and nothing else. */
   keyHeaders: string[]
   /** The body fields that the key, the caller and the locks use. */
   fields: string[]
@@ -80,7 +84,10 @@ function resolve(
     forwardKey: settings.forwardKey,
     requireKey: settings.requireKey && key.length > 0,
     caller,
-    isOpenToAll: caller !== undefined && used.caller.every(({ text }) => text.toLowerCase() === 'header.host'),
+    doubtsStrays:
+      settings.onUnknown === 'retry' &&
+      caller !== undefined &&
+      used.caller.every(({ text }) => text.toLowerCase() === 'header.host'),
     ttl: settings.ttl,
     unknownTtl: Math.max(derived.unknownTtl, settings.lockWait + deadline),
     wait: derived.wait,
@@ -96,10 +103,18 @@ function resolve(
     lock,
     lockWait: settings.lockWait,
     stall: Math.min(timeout, LONGEST_STALL),
-    keyHeaders: namesFrom(keys, 'header'),
+    keyHeaders: key === 'request' ? [] : keyHeadersOf(key),
     fields: namesFrom([...used.key, ...used.caller, ...used.lock], 'body'),
     needs: { key: needsOf(used.key), caller: needsOf(used.caller), lock: needsOf(used.lock) },
   }
+}
+
+/** A header that is only a part of a key, such as a tenant, means something to the upstream and to the caller. */
+function keyHeadersOf(templates: Template[]): string[] {
+  const whole = templates.flatMap(({ selectors }) =>
+    selectors.filter(({ name }) => selectors.length === 1 || name.includes('idempotency')),
+  )
+  return namesFrom(whole, 'header')
 }
 
 export function selectorsOf(templates: Template[]): Selector[] {

@@ -54,13 +54,17 @@ export function parseTemplate(written: string): Template {
 }
 
 /** Words that were more likely meant as a selector. Read as a constant, they would make everyone one caller. */
-const NOT_A_CONSTANT =
-  /^(x[-_]|(header|query|path|cookie|body|jwt)([-_]|$))|authorization|cookie|session|token|key$|[-_]id$|^(host|sub|true|false|none|default)$/i
+const NOT_A_CONSTANT = [
+  /^(x|header|query|path|cookie|body|jwt)([-_]|$)|authorization|cookie|session|token|(^|[-_]|api)(key|id)$/i,
+  /^(user|tenant|account|customer|client|consumer|merchant|member|org|organi[sz]ation|email|subject)(id|name)?$/i,
+  /^(host|sub|ip|true|false|none|default)$/i,
+  /[a-z]I[dD]$/,
+]
 
 /** A selector, a template, or one word that stands for everyone who calls the route. */
 export function parseCaller(written: string): Template {
   const text = written.trim()
-  const isConstant = /^[\w-]+$/.test(text) && !NOT_A_CONSTANT.test(text)
+  const isConstant = /^[\w-]+$/.test(text) && !NOT_A_CONSTANT.some((pattern) => pattern.test(text))
   return parseTemplate(isConstant || text.includes('{') ? text : `{${parseSelector(text).text}}`)
 }
 

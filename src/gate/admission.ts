@@ -1,5 +1,6 @@
+import { digest } from '../digest.js'
 import { IN_PROGRESS, OVERLOADED, Problem } from '../problem.js'
-import type { Identity } from '../request/identity.js'
+import { callerGuard, type Identity } from '../request/identity.js'
 import type { Answer } from '../store/answer.js'
 import { NO_BYTES, type TakenGuard } from '../store/backend.js'
 import { decodeNotes, differences, marksOf } from '../store/notes.js'
@@ -45,7 +46,7 @@ function unavailable(originalStatus?: number): Problem {
 export class Admission {
   private names: EntryNames
   /** The guards that stand for this very request, and stay with it wherever its record is. */
-  private readonly ownGuards: string[]
+  private readonly requestGuards: string[]
   private passed: string[] = []
   private takenOver: Buffer | undefined
   private roundsLeft = MOST_ROUNDS
@@ -58,9 +59,10 @@ export class Admission {
     private readonly identity: Identity,
     private readonly client: Client,
   ) {
-    const { id, aliases } = identity
-    this.ownGuards = aliases.length > 0 ? [id, fingerprintGuard(id, operation.fingerprint)] : []
-    this.names = aliases.length > 0 ? [id, this.ownGuards[1] as string, ...aliases] : [id]
+    const { id, callerGuards } = identity
+    const byFingerprint = callerGuards.length > 0 ? [fingerprintGuard(id, operation.fingerprint)] : []
+    this.requestGuards = callerGuards.length > 0 ? [id, ...byFingerprint] : []
+    this.names = [id, ...byFingerprint, ...callerGuards]
   }
 
   /** Undefined when the client has been dealt with. Refusals are thrown. */
@@ -86,9 +88,10 @@ export class Admission {
 
   private async examineGuard({ guard, heldBy }: TakenGuard): Promise<Answer | undefined> {
     if (this.passed.includes(heldBy)) return this.drop(guard)
-    // An alias that only points elsewhere stands for the caller's use of the key on another path.
-    const isOtherPath = heldBy !== guard && !this.ownGuards.includes(guard)
+    // A caller's guard that only points elsewhere stands for the caller's use of the key on another path.
+    const isOtherPath = heldBy !== guard && !this.requestGuards.includes(guard)
     const bytes = await this.context.store.read(heldBy)
+    if (bytes) this.misses = 0
     if (bytes) return this.examine(heldBy, bytes, isOtherPath ? guard : undefined)
     if (++this.misses < DANGLING_AFTER || heldBy === guard) return undefined
     if (!isOtherPath) throw CALLER_MISMATCH
@@ -97,7 +100,7 @@ export class Admission {
   }
 
   /** Gives the answer to replay, or nothing when the claim is worth another try. */
-  private async examine(id: string, bytes: Buffer, alias?: string): Promise<Answer | undefined> {
+  private async examine(id: string, bytes: Buffer, otherPathGuard?: string): Promise<Answer | undefined> {
     const { store, codec, leases, budget } = this.context
     const record = decodeRecord(bytes)
     if (!record) {
@@ -112,15 +115,15 @@ export class Admission {
       return undefined
     }
     const isOwn = isSameCaller(record, this.identity)
-    if (alias && !isOwn) return this.drop(alias)
+    if (otherPathGuard && !isOwn) return this.stepAround(otherPathGuard)
     if (record.state === 'done' && isRedirect(record.status)) {
       const hop = await followRedirects(this.context, this.operation, { id, bytes, record })
       if (hop) this.passed.push(...hop.passed)
       if (hop) return this.moveTo(hop.id)
     }
-    // Someone else's request to a misspelled path, which a catch-all page may have answered, must not use up a key.
-    if (record.isStray && !this.identity.isStray && this.differencesFrom(id, record).length > 0) {
+    if (this.displaces(id, record)) {
       if (record.state !== 'done' && (await leases.isAttended(record))) throw IN_PROGRESS
+      this.context.log.warn({ id }, 'key taken over from a request to another spelling of the path')
       this.takenOver = bytes
       return undefined
     }
@@ -144,14 +147,29 @@ export class Admission {
     this.names = [id, ...guards.filter((name) => name !== guard)]
   }
 
-  private moveTo(id: string): undefined {
-    if (id !== this.names[0]) this.names = [id, ...this.ownGuards.filter((name) => name !== id)]
+  /** Format 1 takes two callers for one if they differ only in headers that it ignores. The later one gets a spare name. */
+  private stepAround(guard: string): undefined {
+    const { id, caller } = this.identity
+    if (guard === callerGuard(id, caller)) this.names = [...this.names, callerGuard(id, digest(`spare\n${caller}`))]
+    this.drop(guard)
   }
 
-  /** Empty where the record has no marks to compare, as in format 1. */
-  private differencesFrom(id: string, record: KeyRecord): string[] {
+  /** A stray's answer does not show that the real handler ran, so someone else's request may take its key over. */
+  private displaces(id: string, record: KeyRecord): boolean {
+    if (!record.isStray || !this.operation.route.doubtsStrays) return false
+    if (record.state === 'done' && isRedirect(record.status)) return false
+    const isSameTarget = this.identity.isStray && record.fingerprint === this.operation.fingerprint
+    return !isSameTarget && Boolean(this.differencesFrom(id, record)?.length)
+  }
+
+  private moveTo(id: string): undefined {
+    if (id !== this.names[0]) this.names = [id, ...this.requestGuards.filter((name) => name !== id)]
+  }
+
+  /** Undefined where the record cannot tell, as in format 1. */
+  private differencesFrom(id: string, record: KeyRecord): string[] | undefined {
     const notes = this.context.codec.unpackNotes(id, record)
-    if (record.format === 1 || (record.hasNotes && notes.length === 0)) return []
+    if (record.format === 1 || (record.hasNotes && notes.length === 0)) return undefined
     return differences(decodeNotes(notes).marks, marksOf(this.identity.key, this.identity.traits))
   }
 

@@ -1,3 +1,4 @@
+import { callerGuard } from '../request/identity.js'
 import type { Codec } from '../store/codec.js'
 import type { KeyRecord } from '../store/record.js'
 import type { EntryNames } from '../store/store.js'
@@ -11,7 +12,7 @@ export function fingerprintGuard(id: string, fingerprint: string): string {
 export function namesOf(id: string, record: KeyRecord, codec: Codec): EntryNames {
   if (!record.hasGuards) return [id]
   const listed = record.state === 'done' ? undefined : codec.unpackDetails(id, record)?.guards
-  const callerGuard = record.format === 1 ? [] : [id.slice(0, 2) + record.caller.slice(2)]
-  const guards = listed ?? [fingerprintGuard(id, record.fingerprint), ...callerGuard]
+  const byCaller = record.format === 1 ? [] : [callerGuard(id, record.caller)]
+  const guards = listed ?? [fingerprintGuard(id, record.fingerprint), ...byCaller]
   return [id, ...guards.filter((guard) => guard !== id)]
 }

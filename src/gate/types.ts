@@ -57,7 +57,7 @@ export interface Observer {
   stored(route: Route, answerBytes: number, storedBytes: number): void
   unreachable(route: Route, error: Error): void
   /** `differed` names headers and cookies, where the record can tell. */
-  callerDiffered(route: Route, id: string, differed: () => string[]): void
+  callerDiffered(route: Route, id: string, differed: () => string[] | undefined): void
 }
 
 /** What the parts of the gate share. */

@@ -4,6 +4,8 @@ import type { Session } from '../upstream/exchange.js'
 
 /** RFC 4559, section 6: these schemes sign in the connection, and later requests on it carry no credentials. */
 const CONNECTION_SCHEME = /^(ntlm|negotiate|kerberos|nego2|pku2u)(\s|$)/i
+/** The first message of a handshake is the same for every user. */
+const NTLM_GREETING = /\sTlRMTVNTUAAB/
 const CREDENTIAL_HEADER = /^(proxy-)?authorization$/i
 
 export interface SignIn extends Session {
@@ -24,7 +26,7 @@ export function signInOf({ socket, rawHeaders }: IncomingMessage): SignIn | unde
       credential,
       whenClosed: (listener) => (socket.closed ? setImmediate(listener) : socket.once('close', listener)),
     }
-    signIn.credential = credential
+    if (!NTLM_GREETING.test(credential)) signIn.credential = credential
     signIns.set(socket, signIn)
   }
   return signIn

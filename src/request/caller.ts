@@ -2,13 +2,13 @@ import { namesFrom } from '../config/routes.js'
 import { describeChoices, type Template } from '../config/selector.js'
 import { headerValues } from '../headers.js'
 import { Problem } from '../problem.js'
+import { byName, hostName } from './format-1.js'
 import { isVolatileCookie, kindOfHeader } from './header-kinds.js'
 import { cookiesIn, type RequestView, select } from './view.js'
 
 /** A header or cookie that counts towards the default caller, under its selector's name: `header.sudo`. */
 export type Trait = [name: string, value: string]
 
-const IP_ADDRESS = /^\[|^[\d.]+$/
 const FORWARDED_HOST = /(?:^|[;,])\s*host="?([^;,"]*)/gi
 
 /** Sorted by name. With `strict`, every header counts that is not known to differ between attempts. */
@@ -25,7 +25,11 @@ export function traitsOf({ headers, route, signIn }: RequestView, strict: boolea
   }
   if (signIn && headerValues(headers, 'authorization').length === 0) traits.push(['header.authorization', signIn])
   if (hasCookies && !namesFrom(route.ignore, 'header').includes('cookie')) {
-    for (const [name, value] of cookiesIn(headers)) if (!isVolatileCookie(name)) traits.push([`cookie.${name}`, value])
+    for (const [name, value] of cookiesIn(headers)) {
+      if (isVolatileCookie(name)) continue
+      // Names are logged, and a bare base64 token looks like a name with no value.
+      traits.push(/^=*$/.test(value) ? ['cookie.', `${name}=${value}`] : [`cookie.${name}`, value])
+    }
   }
   if (route.ignore.length > 0) {
     traits = traits.filter(([trait]) => !route.ignore.some(({ source, name }) => trait === `${source}.${name}`))
@@ -40,18 +44,6 @@ function stablePart(name: string, value: string): string | undefined {
   const hosts = name === 'forwarded' ? [...value.matchAll(FORWARDED_HOST)].map(([, host]) => host) : value.split(',')
   const names = hosts.map((host = '') => hostName(host.trim())).filter(Boolean)
   return names.join() || undefined
-}
-
-export function byName([a]: Trait, [b]: Trait): number {
-  return a === b ? 0 : a < b ? -1 : 1
-}
-
-/** Without the port. Empty for an IP address, which differs from one instance to the next. */
-export function hostName(host: string): string {
-  const colon = host.indexOf(':')
-  const name = colon < 0 ? host : host.slice(0, colon)
-  if (IP_ADDRESS.test(name)) return ''
-  return (name.endsWith('.') ? name.slice(0, -1) : name).toLowerCase()
 }
 
 /** From the first template that has all its values. */

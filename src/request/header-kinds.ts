@@ -8,19 +8,22 @@ export type HeaderKind = 'volatile' | 'identity' | 'other'
 const anyOf = (patterns: string): string => patterns.trim().split(/\s+/).join('|')
 
 const TRACING = `
-  traceparent tracestate baggage b3 x-b3-.* x-cloud-trace-context sentry-trace newrelic x-newrelic-(id|transaction)
+  traceparent tracestate baggage b3 x-b3-(traceid|spanid|parentspanid|sampled|flags) x-cloud-trace-context sentry-trace newrelic x-newrelic-(id|transaction)
   x-datadog-(parent-id|sampling-priority|origin|tags) elastic-apm-traceparent x-ot-span-context grpc-trace-bin
   sw8(-correlation|-x)? x-instana-[tsl] x-dynatrace request-context correlation-context`
 const REQUEST_IDS = `
-  (.*-)?(request|req|correlation|trace|span|invocation)-?id cf-ray x-amz-cf-id x-varnish x-azure-ref x-arr-log-id
+  (.*-)?(request(-log)?|req|correlation|trace|span|invocation)-?id cf-ray x-amz-cf-id x-varnish x-azure-ref x-arr-log-id
   x-vercel-id x-unique-id postman-token`
 const RETRY_COUNTS = `
-  (.*-)?(retry|retries|attempts?)(-(count|num|number|attempt|reason))? amz-sdk-request x-request-timeout grpc-timeout
+  (.*-)?(retry|retries|retried|attempts?)(-?(count|num|number|attempt|reason))? .*-receive-count
+  x-(cloudtasks|appengine)-task(retry(count|reason)|executioncount|previousresponse|eta) amz-sdk-request x-request-timeout grpc-timeout
   x-envoy-(expected-rq-timeout-ms|is-timeout-retry)`
 const DATES = '(.*-)?(date|timestamp|request-time) x-(request|queue)-start'
 const HOPS = `
-  via cdn-loop x-(original-)?forwarded-(for|port|proto|scheme|server|ssl) x-scheme (.*-)?(real|client|connecting)-ip
-  x-envoy-(external-address|internal|peer-metadata(-id)?) cf-(visitor|ipcountry) cloudfront-(viewer-.*|forwarded-proto)
+  via cdn-loop x-(original-)?forwarded-(for|port|proto|scheme|server|ssl) x-scheme (.*-)?(real|client|connecting|user)-?ip
+  x-envoy-(external-address|internal|peer-metadata(-id)?) cf-(visitor|ipcountry) cloudfront-forwarded-proto
+  cloudfront-viewer-(address|asn|country.*|city|latitude|longitude|postal-code|time-zone|metro-code|http-version|tls)
+  x-(client|real)-port x-azure-(socketip|requestchain) x-served-by x-timer total-route-time connect-time
   connection keep-alive proxy-connection te trailer transfer-encoding upgrade http2-settings expect`
 const NEGOTIATION = `
   accept(-(charset|encoding|language))? content-(type|length|encoding) cache-control pragma priority
@@ -37,8 +40,8 @@ const VOLATILE = new RegExp(
 
 const IDENTITY = new RegExp(
   anyOf(`
-    auth cookie token key secret passw credential session login jwt oidc saml cert subject ssl-client tls-client
-    client-?(id|name) identity principal user member owner actor caller email customer consumer subscri account
+    auth cookie token key secret passw credential session login jwt oidc saml cert subject tls-client
+    client-?(id|name|fingerprint|serial|$) ssl- masquerad employee staff domain ^from$ identity principal user member owner actor caller email customer consumer subscri account
     sudo impersonat behalf (act|acting|run|switch)-?as assume role tenant org realm team group company business partner
     merchant seller vendor shop store site workspace project app wallet profile remote-
     (^|-)(dn|cn|san|sub|uid|upn|host)(-|$)`),

@@ -21,9 +21,9 @@ export interface Identity {
   who: string | undefined
   /** What a default caller is made of. The record keeps the names, so that the log can say which differed. */
   traits: Trait[]
-  /** The other IDs under which this caller may have used the key: for another path, or in format 1. */
-  aliases: string[]
-  /** Anyone can be this caller, and the path is not spelled as its route is, so it may miss the real handler. */
+  /** The names under which this caller may have used the key already: for another path, or in format 1. */
+  callerGuards: string[]
+  /** On a route that doubts them: the target is not spelled as the route is, so a catch-all page may answer it. */
   isStray: boolean
 }
 
@@ -36,6 +36,11 @@ export const KEY_TAG_CHARS = 8
 
 export function keyDigest(key: string): string {
   return digest(`key\n${key}`)
+}
+
+/** Stands for a key and a default caller. In format 1 it is the name of the record itself. */
+export function callerGuard(id: string, caller: string): string {
+  return id.slice(0, 2) + caller.slice(2)
 }
 
 /** Without `caller`, the ID never depends on who seems to be asking, since that is a guess. */
@@ -53,14 +58,14 @@ export function identifyByDefault(view: RequestView, key: string): Identity {
     return formerText === text ? caller : defaultCallerDigest(key, formerText)
   }
   const callers = isDashed ? [] : isRandom ? [former()] : [...new Set([former(), caller])]
-  const aliases = callers.map((one) => shared.slice(0, 2) + one.slice(2))
-  return { key, id, caller, format1Caller: former, who: undefined, traits, aliases, isStray: false }
+  const callerGuards = callers.map((one) => callerGuard(shared, one))
+  return { key, id, caller, format1Caller: former, who: undefined, traits, callerGuards, isStray: false }
 }
 
 export function identifyNamed(view: RequestView, key: string, who: string): Identity {
   const { route } = view
-  const isStray = route.isOpenToAll && isMisspelled(view)
-  const traits = route.isOpenToAll ? traitsOf(view, true) : []
+  const isStray = route.doubtsStrays && isMisspelled(view)
+  const traits = route.doubtsStrays ? traitsOf(view, true) : []
   return named(key, digest(`named\n${key}\n${who}`), who, traits, isStray)
 }
 
@@ -70,11 +75,11 @@ export function identifyByRequest(fingerprint: string, who: string): Identity {
 }
 
 function named(key: string, caller: string, who: string, traits: Trait[], isStray: boolean): Identity {
-  return { key, id: caller, caller, format1Caller: () => caller, who, traits, aliases: [], isStray }
+  return { key, id: caller, caller, format1Caller: () => caller, who, traits, callerGuards: [], isStray }
 }
 
 function isMisspelled({ route: { pattern }, target, path }: RequestView): boolean {
-  return pattern !== undefined && !(target[0] === '/' && isPlainPath(path) && pattern.spelling.test(path))
+  return pattern !== undefined && !(target === path && isPlainPath(path) && pattern.spelling.test(path))
 }
 
 /** The method and the path. Spellings that some server reads as one path count as one. */

@@ -26,9 +26,10 @@ export interface Notes {
   marks: Mark[]
 }
 
+/** Of too many traits, the last are kept: sorted by name, those are the headers. */
 export function marksOf(key: string, traits: [name: string, value: string][]): Mark[] {
   return traits
-    .slice(0, MOST_TRAITS)
+    .slice(-MOST_TRAITS)
     .map(([name, value]) => [
       name.slice(0, LONGEST_NAME),
       digest(`mark\n${key}\n${name}\n${value}`).slice(0, MARK_CHARS),
