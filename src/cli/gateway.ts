@@ -35,7 +35,8 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
   if (folder) log.warn({ folder }, 'store created')
   const gate = new Gate(config, store, new Forwarder(), telemetry, log)
   const { leases, backlog, memory, codec } = gate.context
-  const recovery = memory && new Recovery(store, memory, codec.shelf, leases, telemetry)
+  const { forgetting } = store.backend
+  const recovery = forgetting && memory && new Recovery(store, forgetting, memory, codec.shelf, leases, telemetry)
   const verify = config.jwt && (await import('../proxy/jwt.js')).createVerifier(config.jwt, warn)
   const handler = new Handler(config, gate, telemetry, verify)
   const listener = new Listener(handler)

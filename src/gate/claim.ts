@@ -2,7 +2,7 @@ import { withoutHeader } from '../headers.js'
 import { IN_PROGRESS } from '../problem.js'
 import { type Identity, KEY_TAG_CHARS, keyDigest } from '../request/identity.js'
 import { type Answer, serializeAnswer } from '../store/answer.js'
-import { NO_BYTES, StoreError } from '../store/backend.js'
+import { NO_BYTES, StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
 import type { Subject } from '../store/codec.js'
 import { encodeNotes, marksOf } from '../store/notes.js'
 import { type ClaimState, FORMAT, ownerPrefix } from '../store/record.js'
@@ -24,6 +24,8 @@ export class Claim implements Subject {
   startedAt = 0
   private readonly identity: Identity
   private written = NO_BYTES
+  /** What a freed key goes back to: nothing, or the marker of an operator's release. */
+  private whenFree = NO_BYTES
 
   /** `takenOver` is the record that this claim replaces, and that comes back if the request does not run. */
   constructor(
@@ -118,13 +120,17 @@ export class Claim implements Subject {
   }
 
   private freeing(): Write {
-    return { attempt: () => this.settle(this.takenOver ?? NO_BYTES, this.operation.route.unknownTtl) }
+    const ttl = this.takenOver ? this.operation.route.unknownTtl : VACATED_TTL
+    return { attempt: () => this.settle(this.takenOver ?? this.whenFree, ttl) }
   }
 
-  private put(state: ClaimState, duration: number, replacing?: Buffer): Promise<ClaimConflict | 1> {
+  private async put(state: ClaimState, duration: number, replacing?: Buffer): Promise<ClaimConflict | 1> {
     this.startedAt = Date.now()
     this.written = this.encode(state, duration, '')
-    return this.context.store.claim(this.names, this.written, this.operation.route.unknownTtl, replacing)
+    const result = await this.context.store.claim(this.names, this.written, this.operation.route.unknownTtl, replacing)
+    if (result !== 2) return result
+    this.whenFree = VACATED
+    return 1
   }
 
   private encode(state: ClaimState, duration: number, reason: string): Buffer {
@@ -135,8 +141,9 @@ export class Claim implements Subject {
   }
 
   private async settle(value: Buffer, ttl: number): Promise<0 | 1> {
+    const expiresAt = Date.now() + ttl
     const result = await this.context.store.settle(this.names, ownerPrefix(this.written), value, ttl)
-    if (value.length > 0) this.context.memory?.ended(this.owner, this.names, value, ttl, this.startedAt)
+    if (value !== this.whenFree) this.context.memory?.ended(this.owner, this.names, value, expiresAt, this.startedAt)
     this.context.wakeups.closed(this.owner)
     return result
   }

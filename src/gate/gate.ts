@@ -31,7 +31,7 @@ export class Gate {
     const backlog = new Backlog(budget, store.timeout)
     const wakeups = new Wakeups(store, leases.instance)
     const trainer = new Trainer(codec.shelf)
-    const memory = store.backend.admit ? new Memory() : undefined
+    const memory = store.backend.forgetting ? new Memory() : undefined
     this.context = { store, codec, trainer, upstream, leases, memory, backlog, wakeups, budget, observer, log }
     this.locks = new Locks(this.context)
   }

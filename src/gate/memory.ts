@@ -28,9 +28,9 @@ export class Memory {
     this.claims.set(owner, { names, bytes, isWhole: true, expiresAt: startedAt + ttl, startedAt })
   }
 
-  ended(owner: string, names: EntryNames, record: Buffer, ttl: number, startedAt: number): void {
+  ended(owner: string, names: EntryNames, record: Buffer, expiresAt: number, startedAt: number): void {
     this.claims.delete(owner)
-    this.journal.add(names, record, Date.now() + ttl, startedAt)
+    this.journal.add(names, record, expiresAt, startedAt)
   }
 
   freed(owner: string, names: EntryNames, ownerPrefix: Buffer): void {

@@ -1,4 +1,4 @@
-import { NO_BYTES } from '../store/backend.js'
+import { type Forgetting, NO_BYTES, StoreError } from '../store/backend.js'
 import type { Shelf } from '../store/dictionary/shelf.js'
 import type { Store } from '../store/store.js'
 import { Alarm } from './alarm.js'
@@ -29,6 +29,7 @@ export interface RecoveryReport {
 export interface RecoveryObserver {
   storeChanged(): void
   storeRecovered(report: RecoveryReport): void
+  warn(message: string): void
 }
 
 /** Thrown inside a recovery that a later epoch, or the end of the process, has overtaken. */
@@ -51,6 +52,7 @@ export class Recovery {
 
   constructor(
     private readonly store: Store,
+    private readonly forgetting: Forgetting,
     private readonly memory: Memory,
     private readonly shelf: Shelf,
     { instance, lease }: Pick<Leases, 'instance' | 'lease'>,
@@ -92,9 +94,17 @@ export class Recovery {
 
   private async run(): Promise<void> {
     while (!this.isStopped) {
-      // A beat that fails is followed by the next, and a recovery fails only when it is overtaken.
-      if (this.isDue) await this.recover().catch(() => {})
-      else if (this.epoch) await this.beat().catch(() => {})
+      try {
+        if (this.isDue) await this.recover()
+        else if (this.epoch) await this.beat()
+      } catch (error) {
+        // A beat that the store refuses is followed by the next.
+        if (error !== OVERTAKEN && !(error instanceof StoreError)) {
+          this.observer.warn(`the write-back failed, and will start again: ${(error as Error).stack}`)
+          await this.alarm.sleep(GRACE_MS)
+          this.isDue = true
+        }
+      }
       if (!this.isDue) await this.alarm.sleep(this.roster.patience / 3)
     }
   }
@@ -111,16 +121,17 @@ export class Recovery {
     const { epoch, hasAdmitted } = this
     this.isDue = false
     this.sawLoss = false
-    const listed = await this.report('writing')
+    const listed = await this.publish('writing')
     const began = performance.now()
     if (!hasAdmitted) this.store.announce(ROSTER_CHANGED)
 
     const written = hasAdmitted ? await this.writeBack() : undefined
     const isLate = !hasAdmitted && [...listed.values()].some((it) => it.epoch === epoch && it.phase === 'admitting')
     const silent = isLate ? [] : await this.awaitKnown(began)
+    if (written) await this.runSteps(written.secondLook(), 'waiting')
     const others = isLate ? [] : await this.awaitAllReady(began)
 
-    this.store.backend.admit?.(epoch)
+    this.forgetting.admit(epoch)
     this.hasAdmitted = true
     this.admitted.ring()
     this.alarm.ring()
@@ -144,30 +155,35 @@ export class Recovery {
     const checkPulse = async (): Promise<void> => {
       this.sawLoss = Number(String(await this.store.read(this.pulseName))) < this.pulse
     }
-    await this.complete([checkPulse, () => this.shelf.writeBack()])
-    const writeBack = new WriteBack(this.store, this.memory)
-    for (const batch of writeBack.batches()) await this.complete(batch)
+    const { mayHaveLost } = this.forgetting
+    await this.runSteps([checkPulse, () => this.shelf.writeBack(mayHaveLost)], 'writing')
+    const writeBack = new WriteBack(this.store, this.memory, mayHaveLost)
+    for (const batch of writeBack.batches()) await this.runSteps(batch, 'writing')
     this.sawLoss ||= writeBack.restored > 0
     this.isWritingBack = false
     return writeBack
   }
 
   /** Repeats the steps that fail. The status goes with each try, so that the others keep waiting. */
-  private async complete(steps: Step[]): Promise<void> {
+  private async runSteps(steps: Step[], phase: Phase): Promise<void> {
     for (let left = steps; left.length > 0; ) {
-      const [results] = await Promise.all([Promise.allSettled(left.map((step) => step())), this.report('writing')])
+      const [results] = await Promise.all([Promise.allSettled(left.map((step) => step())), this.publish(phase)])
       left = left.filter((_, i) => results[i]?.status === 'rejected')
       if (left.length > 0) await this.alarm.sleep(POLL_MS)
     }
   }
 
-  /** Waits until each known instance has reached this epoch. Gives those that stayed silent for too long. */
+  /** Waits until each known instance has written back. Gives those that stayed silent for too long, or died at it. */
   private async awaitKnown(began: number): Promise<string[]> {
     const { roster } = this
     for (;;) {
-      const listed = await this.report('waiting')
+      const listed = await this.publish('waiting')
       const silent = [...roster.known.keys()].filter((instance) => listed.get(instance)?.epoch !== this.epoch)
-      if (silent.length === 0 || performance.now() - began > roster.patience) {
+      const writing = [...listed].filter(([, it]) => it.epoch === this.epoch && it.phase === 'writing')
+      const isOverdue = performance.now() - began > roster.patience
+      if (isOverdue && writing.length > 0) {
+        this.observer.warn(`new keys wait for the write-back of instance ${writing.map(([instance]) => instance)}`)
+      } else if (writing.length === 0 && (silent.length === 0 || isOverdue)) {
         for (const instance of silent) roster.forget(instance)
         return silent
       }
@@ -179,14 +195,14 @@ export class Recovery {
   private async awaitAllReady(began: number): Promise<Status[]> {
     for (;;) {
       const hasHadGrace = performance.now() - began >= GRACE_MS
-      const others = [...(await this.report('ready')).values()].filter(({ epoch }) => epoch === this.epoch)
+      const others = [...(await this.publish('ready')).values()].filter(({ epoch }) => epoch === this.epoch)
       if (hasHadGrace && others.every(({ phase }) => phase === 'ready' || phase === 'admitting')) return others
       await this.alarm.sleep(POLL_MS)
     }
   }
 
   /** Tries until the store takes it. */
-  private async report(phase: Phase): Promise<Map<string, Status>> {
+  private async publish(phase: Phase): Promise<Map<string, Status>> {
     while (!this.isDue && !this.isStopped) {
       const listed = await this.roster.publish(this.status(phase)).catch(() => this.alarm.sleep(POLL_MS))
       if (listed && !this.isDue) return listed

@@ -8,15 +8,16 @@ export function isSameCaller({ format, caller }: KeyRecord, identity: Identity):
   return caller === (format === 1 ? identity.format1Caller() : identity.caller)
 }
 
-/** Whether a remembered record is a later state of its key than the one that a store came back with. */
+/**
+ * Whether a remembered record should replace the one that a store came back with. The two may come from instances
+ * whose clocks differ, so times decide only where either choice is safe.
+ */
 export function supersedes(remembered: KeyRecord, found: KeyRecord): boolean {
   // Left in place, it would read as free once its owner is gone.
   if (found.state === 'waiting') return true
-  if (found.state !== 'done' && remembered.state !== 'done') {
-    if (found.owner === remembered.owner) return PROGRESS[remembered.state] > PROGRESS[found.state]
-    return remembered.startedAt > found.startedAt
-  }
-  // A result knows its start only to the second.
-  const lead = Math.floor(remembered.startedAt / 1000) - Math.floor(found.startedAt / 1000)
-  return lead > 0 || (lead === 0 && (found.state !== 'done' || (found.isStray && !remembered.isStray)))
+  if (found.isStray !== remembered.isStray) return found.isStray
+  if (found.state === 'done') return false
+  if (remembered.state === 'done') return true
+  if (found.owner === remembered.owner) return PROGRESS[remembered.state] > PROGRESS[found.state]
+  return found.state === 'unknown' && remembered.state === 'running' && remembered.startedAt > found.startedAt
 }

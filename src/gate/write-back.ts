@@ -1,4 +1,4 @@
-import { NO_BYTES, VACATED } from '../store/backend.js'
+import { FENCE_NAME, NO_BYTES, StoreError, VACATED } from '../store/backend.js'
 import { decodeHead, encodeRecord, type KeyRecord } from '../store/record.js'
 import type { Store } from '../store/store.js'
 import type { JournalEntry } from './journal.js'
@@ -18,10 +18,13 @@ export class WriteBack {
   grants = 0
   /** Owners whose key an operator has resolved, and whose locks with it. */
   private readonly resolved = new Set<string>()
+  /** Keys that another owner's claim held. If the store had only lost its release, that owner will now free it. */
+  private readonly contested: Step[] = []
 
   constructor(
     private readonly store: Store,
     private readonly memory: Memory,
+    private readonly mayHaveLost: (name: string) => boolean,
   ) {}
 
   /** Each batch must have succeeded before the next is taken. */
@@ -29,61 +32,93 @@ export class WriteBack {
     for (const steps of [this.undoings(), this.records(), this.liveGrants()]) {
       let batch: Step[] = []
       for (const step of steps) {
-        if (batch.push(step) < AT_ONCE) continue
-        yield batch
-        batch = []
+        if (batch.length === AT_ONCE) {
+          yield batch
+          batch = []
+        }
+        batch.push(step)
       }
       yield batch
     }
   }
 
+  /** For when the other instances have written back too. */
+  secondLook(): Step[] {
+    return this.contested.splice(0)
+  }
+
   private *undoings(): Iterable<Step> {
-    for (const undoing of [...this.memory.undoings]) {
+    const { store, memory, mayHaveLost } = this
+    for (const undoing of [...memory.undoings]) {
+      if (!mayHaveLost('ids' in undoing ? FENCE_NAME : undoing.names[0])) continue
       yield 'ids' in undoing
-        ? () => this.store.unlock(undoing.ids, undoing.owner)
-        : () => this.store.settle(undoing.names, Buffer.from(undoing.ownerPrefix, 'latin1'), NO_BYTES, 0)
+        ? () => store.unlock(undoing.ids, undoing.owner)
+        : () => store.settle(undoing.names, Buffer.from(undoing.ownerPrefix, 'latin1'), NO_BYTES, 0)
     }
   }
 
   private *records(): Iterable<Step> {
     const { claims, journal } = this.memory
-    // A claim may be freed at any moment, and must not come back after that. One that ends is in the journal.
-    for (const [owner, claim] of [...claims]) yield async () => claims.has(owner) && this.restore(claim)
     const seen = new Set<string>()
-    for (const entry of journal.newestFirst()) {
-      if (seen.size < seen.add(entry.names[0]).size) yield () => this.restore(entry)
+    for (const [owner, claim] of [...claims]) {
+      if (!this.mayHaveLost(claim.names[0])) continue
+      // A claim may be freed at any moment, and must not come back after that.
+      const step = async (): Promise<unknown> => claims.has(owner) && this.restore(claim, step)
+      yield step
     }
+    for (const entry of journal.newestFirst()) {
+      const [name] = entry.names
+      if (seen.has(name)) this.noteResolved(decodeHead(entry.bytes) as KeyRecord)
+      else if (this.mayHaveLost(name) || this.holdsLocks(entry)) {
+        const step = (): Promise<void> => this.restore(entry, step)
+        yield step
+      }
+      seen.add(name)
+    }
+  }
+
+  /** Whether its locks are to be written back depends on its record, which may be on another server. */
+  private holdsLocks({ bytes }: JournalEntry): boolean {
+    const record = this.memory.grants.size > 0 && this.mayHaveLost(FENCE_NAME) ? decodeHead(bytes) : undefined
+    return record?.state === 'unknown' && this.memory.grants.has(record.owner)
   }
 
   private *liveGrants(): Iterable<Step> {
     const { store, memory } = this
-    if (memory.highestFence > 0) yield () => store.regrant([], '', 0, memory.highestFence)
+    if (!this.mayHaveLost(FENCE_NAME)) return
+    if (memory.highestFence > 0) yield () => store.raiseFence(memory.highestFence)
     for (const [owner, { ids, expiresAt }] of [...memory.grants]) {
       yield async () => {
         const ttl = expiresAt - Date.now()
         if (ttl <= 0 || !memory.grants.has(owner) || this.resolved.has(owner)) return
-        if (await store.regrant(ids, owner, ttl, 0)) this.grants++
+        if (await store.regrant(ids, owner, ttl)) this.grants++
       }
     }
   }
 
-  private async restore({ names, bytes, isWhole, expiresAt, startedAt }: JournalEntry): Promise<void> {
+  private async restore({ names, bytes, isWhole, expiresAt, startedAt }: JournalEntry, again: Step): Promise<void> {
     const now = Date.now()
     const ttl = expiresAt - now
     if (ttl <= 0) return
     const remembered = decodeHead(bytes) as KeyRecord
     const value = isWhole ? bytes : encodeRecord(remembered)
     const head = await this.store.restore(names, value, ttl, now - startedAt)
+    // It may have expired on the way, and what is there now is then the key's next use.
+    if (Date.now() >= expiresAt) return
     if (head !== 1) {
       const found = decodeHead(head)
       if (!found || !supersedes(remembered, found)) {
-        const isResolved = head.equals(VACATED) || found?.state === 'done'
-        if (isResolved && remembered.state === 'unknown') this.resolved.add(remembered.owner)
+        if (head.equals(VACATED) || found?.state === 'done') this.noteResolved(remembered)
+        else if (found?.state === 'running') this.contested.push(again)
         return
       }
-      // Another instance has written its own memory of this key. Repeating the step compares with that.
-      if (!(await this.store.settle(names, head, value, ttl))) throw new Error('the record changed')
+      // Another instance may just have written its own memory of this key. Repeating the step compares with that.
+      if (!(await this.store.replace(names, head, value, ttl))) throw new StoreError('the record changed', false)
     }
     this.restored++
+  }
+
+  private noteResolved(record: KeyRecord): void {
+    if (record.state === 'unknown') this.resolved.add(record.owner)
   }
 }

@@ -11,6 +11,7 @@ export const Verb = {
   restore: 9,
   regrant: 10,
   enrol: 11,
+  raiseFence: 12,
 } as const
 export type Verb = (typeof Verb)[keyof typeof Verb]
 
@@ -69,13 +70,20 @@ export interface Report {
   capacity?: number
 }
 
+export interface Forgetting {
+  /** Whether this entry is served by a process that has not been admitted yet. */
+  mayHaveLost(name: string): boolean
+  /** See `StoreEvents.epoch`. */
+  admit(epoch: string): void
+}
+
 export interface Backend {
   /** Resolves once the first attempt to reach the store has ended, either way. */
   start(events: StoreEvents): Promise<void>
   /** Runs the operations of one event-loop turn, in order, each one atomically. */
   run(ops: Op[]): void
-  /** See `StoreEvents.epoch`. A store that cannot forget has no need of it. */
-  admit?(epoch: string): void
+  /** Only on a store that can come back with less than it acknowledged. */
+  readonly forgetting?: Forgetting
   /** The entry that these bytes point to, if they are a guard's. */
   holderIn(bytes: Buffer): string | undefined
   /** Every name, in pages. One may come twice. */

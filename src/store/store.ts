@@ -1,6 +1,7 @@
 import {
   type Backend,
   FENCE_NAME,
+  FENCE_TTL,
   LOCK_GROUP,
   NO_BYTES,
   type Op,
@@ -33,10 +34,11 @@ export class Store {
   }
 
   /**
-   * Writes the entry if it is absent or starts with `replacing`, and nothing else holds a guard. Gives 1 then.
+   * Writes the entry if it is absent or starts with `replacing`, and nothing else holds a guard. Gives 1 then,
+   * or 2 if it had been vacated.
    * A claim that is delayed on its way never takes effect later than `timeout` after it has failed.
    */
-  claim(names: EntryNames, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<ClaimConflict | 1> {
+  claim(names: EntryNames, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<ClaimConflict | 1 | 2> {
     return this.submit(Verb.claim, names, replacing, value, ttl)
   }
 
@@ -72,10 +74,14 @@ export class Store {
     return this.submit(Verb.lock, names, from ? Buffer.from(from) : NO_BYTES, Buffer.from(owner), ttl)
   }
 
-  /** Writes back a grant, whoever else holds the locks, and keeps later fences above `fence`. Gives 1 if it was lost. */
-  regrant(ids: string[], owner: string, ttl: number, fence: number): Promise<0 | 1> {
-    const names = [...ids.map(lockName), FENCE_NAME]
-    return this.submit(Verb.regrant, names, Buffer.from(String(fence)), Buffer.from(owner), ttl)
+  /** Writes back a grant, whoever else holds the locks. Gives 1 if it was lost. */
+  regrant(ids: string[], owner: string, ttl: number): Promise<0 | 1> {
+    return this.submit(Verb.regrant, ids.map(lockName), NO_BYTES, Buffer.from(owner), ttl)
+  }
+
+  /** Keeps later fences above this one. */
+  raiseFence(fence: number): Promise<1> {
+    return this.submit(Verb.raiseFence, [FENCE_NAME], NO_BYTES, Buffer.from(String(fence)), FENCE_TTL)
   }
 
   /** Lists `member` in a set for `ttl`, and gives the set: a line of "member expiry text" for each live member. */

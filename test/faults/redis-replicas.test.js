@@ -106,3 +106,11 @@ test('a write waits for both replicas, and writes resume when one freezes and wh
   )
   expect(upstream.runs).toHaveLength(4)
 })
+
+test('writes resume beside a replica that still answers but gets no data', async () => {
+  const { primary, replicas } = await startReplicated({ replicas: 2, relayed: true })
+  const { gateway } = await stage({ on: primary, store })
+  await retry(gateway, 'before')
+  primary.starve(replicas[0])
+  expect(outcome(await retry(gateway, 'order-1'))).toBe('201')
+})

@@ -94,7 +94,8 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
   test('a grant that is written back holds its locks, and later fences are above its own', async () => {
     const other = await open('regranted')
     const [ids, fence] = [[newName()], (Date.now() + LONG) * 1000]
-    expect([await other.regrant(ids, 'one', LONG, fence), await other.regrant(ids, 'one', LONG, 0)]).toEqual([1, 0])
+    expect([await other.regrant(ids, 'one', LONG), await other.regrant(ids, 'one', LONG)]).toEqual([1, 0])
+    await other.raiseFence(fence)
     expect(await other.lock(ids, 'two', LONG)).toBe(0)
     await other.unlock(ids, 'one')
     expect(await other.lock(ids, 'two', LONG)).toBe(fence + 1)
@@ -121,7 +122,7 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
       bytes('done'),
       0,
     ])
-    expect(await store.claim([vacated], bytes('next'), LONG)).toBe(1)
+    expect(await store.claim([vacated], bytes('next'), LONG)).toBe(2)
   })
 
   test('entries expire, and keeping one never shortens it', async () => {

@@ -41,18 +41,22 @@ export class Shelf {
 
   /** Makes the dictionary last `ttl` or longer. False when another one has its place. */
   async keep({ id, book }: Dictionary, ttl: number): Promise<boolean> {
-    const head = Buffer.concat([Buffer.of(VERSION), Buffer.from(id + this.writerId, 'hex')])
-    const value = Buffer.concat([head, this.cipher?.seal(book.bytes, id) ?? book.bytes])
+    const value = this.encode({ id, book })
     this.cache.set(id, book)
-    const isKept = (await this.store.keep(placeOf(id), head, value, ttl)) === 1
+    const isKept = (await this.store.keep(placeOf(id), value.subarray(0, HEAD), value, ttl)) === 1
     if (isKept) this.kept.set(id, { id, book }, { ttl: Math.max(ttl, this.kept.getRemainingTTL(id)) })
     return isKept
   }
 
   /** For a store that may have lost them. */
-  async writeBack(): Promise<void> {
+  async writeBack(mayHaveLost: (name: string) => boolean): Promise<void> {
     for (const dictionary of [...this.kept.values()]) {
-      await this.keep(dictionary, Math.max(Math.ceil(this.kept.getRemainingTTL(dictionary.id)), 1))
+      const name = placeOf(dictionary.id)
+      if (!mayHaveLost(name)) continue
+      const ttl = Math.max(Math.ceil(this.kept.getRemainingTTL(dictionary.id)), 1)
+      // Only the first works in a full store, and only the second lengthens a life.
+      await this.store.restore([name], this.encode(dictionary), ttl, 0)
+      await this.keep(dictionary, ttl)
     }
   }
 
@@ -75,6 +79,11 @@ export class Shelf {
 
   async recommend(route: string, { id }: Dictionary, ttl: number): Promise<void> {
     await this.store.settle([this.pointerOf(route)], NO_BYTES, Buffer.from(id), ttl)
+  }
+
+  private encode({ id, book }: Dictionary): Buffer {
+    const head = [Buffer.of(VERSION), Buffer.from(id + this.writerId, 'hex')]
+    return Buffer.concat([...head, this.cipher?.seal(book.bytes, id) ?? book.bytes])
   }
 
   private async fetch(id: string): Promise<Phrasebook | undefined> {

@@ -58,7 +58,7 @@ export function apply(table: Table, op: Op, announcements: string[]): Result {
   switch (verb) {
     case Verb.read:
     case Verb.claim:
-      return peek(table, op) ?? write(table, names, value, ttl)
+      return peek(table, op) ?? (table.get(name)?.equals(VACATED) ? 1 : 0) + write(table, names, value, ttl)
     case Verb.settle:
     case Verb.replace: {
       const found = table.get(name)
@@ -71,7 +71,10 @@ export function apply(table: Table, op: Op, announcements: string[]): Result {
       return isFree ? write(table, names, value, ttl) : found.subarray(0, HEAD_BYTES)
     }
     case Verb.regrant:
-      return regrant(table, names.slice(0, -1), names.at(-1) as string, op)
+      return regrant(table, op)
+    case Verb.raiseFence:
+      if (Number(table.get(name) ?? 0) < Number(value)) table.set(name, value, ttl)
+      return 1
     case Verb.enrol:
       return enrol(table, name, op)
     case Verb.keep: {
@@ -104,10 +107,9 @@ function lock(table: Table, names: string[], fenceName: string, { value: owner, 
   return fence
 }
 
-function regrant(table: Table, names: string[], fenceName: string, { value: owner, expected: fence, ttl }: Op): number {
+function regrant(table: Table, { names, value: owner, ttl }: Op): number {
   const lost = names.filter((name) => !table.get(name)?.equals(owner))
   for (const name of lost) table.set(name, owner, ttl)
-  if (Number(table.get(fenceName) ?? 0) < Number(fence)) table.set(fenceName, fence, FENCE_TTL)
   return Math.min(lost.length, 1)
 }
 

@@ -2,6 +2,7 @@ import type { RedisLocation } from '../../config/address.js'
 import {
   type Backend,
   type Finding,
+  type Forgetting,
   LOCK_GROUP,
   type Op,
   type Report,
@@ -48,8 +49,12 @@ export class RedisBackend implements Backend {
     onChange()
   }
 
-  admit(epoch: string): void {
-    this.topology.epochs.admit(epoch)
+  readonly forgetting: Forgetting = {
+    mayHaveLost: (name) => {
+      const server = this.topology.senderFor(name.slice(0, 2))?.server
+      return !server || !this.topology.epochs.admits(server)
+    },
+    admit: (epoch) => this.topology.epochs.admit(epoch),
   }
 
   holderIn(bytes: Buffer): string | undefined {

@@ -12,9 +12,9 @@ export class Epochs {
 
   /** Gives the epoch if it is a new one. */
   update(primaries: Server[]): string | undefined {
-    const processes = primaries.flatMap(({ process }) => process ?? []).sort()
+    const processes = primaries.flatMap(({ identity }) => identity ?? []).sort()
     if (processes.length === 0 || processes.join() === this.processes.join()) return undefined
-    this.admitted = processes.filter((process) => this.admitted.includes(process))
+    this.admitted = processes.filter((identity) => this.admitted.includes(identity))
     this.processes = processes
     this.current = digest(processes.join()).slice(0, 16)
     return this.current
@@ -24,7 +24,7 @@ export class Epochs {
     if (epoch === this.current) this.admitted = this.processes
   }
 
-  admits({ process }: Server): boolean {
-    return !this.holdsBack || this.admitted.includes(process)
+  admits({ identity }: Server): boolean {
+    return !this.holdsBack || this.admitted.includes(identity)
   }
 }

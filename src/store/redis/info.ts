@@ -1,3 +1,4 @@
+import { parse } from 'node:querystring'
 import type { Redis } from 'ioredis'
 import { formatSize } from '../../config/units.js'
 import type { Finding } from '../backend.js'
@@ -11,16 +12,18 @@ export async function readInfo(client: Redis, sections: string[]): Promise<Info>
   return Object.fromEntries([...lines].map(([, name, value]) => [name, value]))
 }
 
-/** Each replica that is past its first sync, and the seconds since it last answered. */
-export function onlineReplicas(info: Info): { address: string; lag: number }[] {
+/** Each replica that has been sent its first sync: the seconds since it last answered, and how far it has got. */
+export function onlineReplicas(info: Info): { address: string; lag: number; offset: number }[] {
   return Object.entries(info).flatMap(([name, value = '']) => {
     if (!/^slave\d+$/.test(name) || !value.includes('=online')) return []
-    return [{ address: value.slice(0, value.indexOf('state=')), lag: Number(/lag=(\d+)/.exec(value)?.[1] ?? 0) }]
+    const { ip, port, lag = 0, offset = 0 } = parse(value, ',')
+    return [{ address: `${ip}:${port}`, lag: Number(lag), offset: Number(offset) }]
   })
 }
 
 /** Why no request may be protected on this server. */
 export function refusalOf(info: Info, clustered: boolean): string | undefined {
+  if (info.loading === '1') return 'Redis is loading its data'
   if (info.role !== 'master') return 'the server is a read-only replica. Point store.url at the primary'
   if (info.cluster_enabled === '1' && !clustered) return 'the server is part of a Cluster. Use a redis+cluster:// URL'
   // Some managed services have a limit and do not report it.

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis'
 import { type Info, onlineReplicas } from './info.js'
 
-/** Writes wait this long for a replica that has gone silent. It may have been promoted, unknown to this primary. */
+/** Writes wait this long for a replica that has gone silent or fallen behind. It may have been promoted, unknown to this primary. */
 const PATIENCE_MS = 4000
 
 /** Counts the replicas of one primary that a failover could promote. */
@@ -10,39 +10,46 @@ export class Replicas {
   required = 0
   /** When to stop waiting for each one, unless it is heard from again. */
   private readonly expiries = new Map<string, number>()
-  private isNew = true
+  /** How far the primary had got at each recent look. */
+  private progress: { at: number; offset: number }[] = []
 
   forget(): void {
     this.expiries.clear()
-    this.isNew = true
+    this.progress = []
   }
 
   /**
-   * True if a replica was given up. The key `note` holds the count, for a gateway that connects just after a
+   * True if a replica was given up. `countKey` holds the count, for a gateway that connects just after a
    * replica has left.
    */
-  async update(info: Info, client: Redis, note: string | undefined): Promise<boolean> {
+  async update(info: Info, client: Redis, countKey: string | undefined): Promise<boolean> {
     const { expiries } = this
     const now = performance.now()
     const present = new Set<string>()
-    for (let { address, lag } of onlineReplicas(info)) {
-      if (lag * 1000 >= PATIENCE_MS) continue
+    const isNew = this.progress.length === 0
+    // With nothing to compare, any replica that has loaded its first sync counts as in step.
+    this.progress = isNew ? [{ at: now, offset: 1 }] : this.progress.filter(({ at }) => now - at < PATIENCE_MS)
+    this.progress.push({ at: now, offset: Number(info.master_repl_offset) })
+    for (let { address, lag, offset } of onlineReplicas(info)) {
+      // One that is loading, or starved of data, still answers each second.
+      const inStepAt = this.progress.findLast((past) => past.offset <= offset)?.at ?? Number.NEGATIVE_INFINITY
+      const expiry = Math.min(inStepAt, now - lag * 1000) + PATIENCE_MS
+      if (expiry <= now) continue
       // Behind one NAT, replicas can share an address.
       while (present.has(address)) address += '+'
       present.add(address)
-      expiries.set(address, now + PATIENCE_MS - lag * 1000)
+      expiries.set(address, expiry)
     }
-    if (this.isNew && note) {
-      const [count, left] = await Promise.all([client.get(note), client.pttl(note)])
+    if (isNew && countKey) {
+      const [count, left] = await Promise.all([client.get(countKey), client.pttl(countKey)])
       for (let i = present.size; i < Number(count); i++) expiries.set(`noted ${i}`, now + left)
     }
-    this.isNew = false
 
     const before = expiries.size
     for (const [address, expiry] of expiries) if (expiry <= now) expiries.delete(address)
     this.required = expiries.size
-    if (note && present.size > 0 && present.size === this.required) {
-      client.set(note, present.size, 'PX', PATIENCE_MS).catch(() => {})
+    if (countKey && present.size > 0 && present.size === this.required) {
+      client.set(countKey, present.size, 'PX', PATIENCE_MS).catch(() => {})
     }
     return this.required < before
   }

@@ -81,7 +81,7 @@ local function claim(k, count, expected, value, ttl)
   if late then return ${AGAIN} end
   add(key, value, ttl)
   for i = 1, count - 1 do add(KEYS[k + i], key, ttl) end
-  return 1
+  return found == VACATED and 2 or 1
 end
 
 -- Guards follow their entry, except those that another entry has taken.
@@ -167,9 +167,9 @@ local function lock(k, count, from, owner, ttl)
   return fence
 end
 
-local function regrant(k, count, least, owner, ttl)
-  local expiry, counter, lost = now + ttl, KEYS[k + count - 1], 0
-  for i = k, k + count - 2 do
+local function regrant(k, count, _, owner, ttl)
+  local expiry, lost = now + ttl, 0
+  for i = k, k + count - 1 do
     local kept, _, latest, own = others(KEYS[i], owner)
     if own ~= 0 then
       insist(KEYS[i])
@@ -177,12 +177,16 @@ local function regrant(k, count, least, owner, ttl)
       lost = 1
     end
   end
-  if (tonumber(call('GET', counter)) or 0) < tonumber(least) then
-    insist(counter)
-    call('SET', counter, least, 'PX', '${FENCE_TTL}')
+  return lost
+end
+
+local function raiseFence(k, _, _, least, ttl)
+  if (tonumber(call('GET', KEYS[k])) or 0) < tonumber(least) then
+    insist(KEYS[k])
+    call('SET', KEYS[k], least, 'PX', ttl)
     fence = nil
   end
-  return lost
+  return 1
 end
 
 local function enrol(k, _, member, text, ttl)
@@ -222,7 +226,7 @@ local function unlock(k, count, _, owner)
   return 1
 end
 
-local verbs = { read, claim, settle, keep, lock, unlock, announce, replace, restore, regrant, enrol }
+local verbs = { read, claim, settle, keep, lock, unlock, announce, replace, restore, regrant, enrol, raiseFence }
 local reply, at, k = { now, 0 }, 1, 1
 while at <= #ops do
   local verb, count, ttl, expected, value, after = struct.unpack('>BBBc0I4c0I4c0', ops, at)

@@ -92,7 +92,8 @@ export class Sender {
     for (const { names } of ops) for (const name of names) keys.push(toKey(prefix, name))
     if (asking) server.client.asking().catch(() => {})
     // A time in the past voids claims and grants, and lets replays and everything else through.
-    const voidAfter = epochs.admits(server) ? server.now() + timeout : 0
+    // A node that is being given its first slot is not a primary yet, and has had nothing to lose.
+    const voidAfter = asking || epochs.admits(server) ? server.now() + timeout : 0
     server.client.batchBuffer(keys.length, ...keys, pack(ops), channelOf(prefix), voidAfter).then(onReply, onError)
   }
 

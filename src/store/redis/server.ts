@@ -7,6 +7,8 @@ import { Replicas } from './replicas.js'
 import { SCRIPT } from './script.js'
 
 const PROBE_MS = 1000
+/** Gateways must all notice the end of a restart at about the same time. */
+const LOADING_PROBE_MS = 50
 
 export type ScriptReply = [now: number, wrote: number, ...results: (number | Buffer | [number, Buffer])[]]
 export type BatchClient = Redis & { batchBuffer(...args: (string | number | Buffer)[]): Promise<ScriptReply> }
@@ -20,7 +22,7 @@ export class Server {
   /** Counts connections. An acknowledgement is worth something only on the connection that wrote. */
   connection = 0
   /** Changes whenever the server may hold less than it did. Undefined until it has been seen as a primary. */
-  process: string | undefined
+  identity: string | undefined
   readonly replicas = new Replicas()
   /** Resolves when the first attempt to connect has ended. */
   readonly tried: Promise<void>
@@ -65,10 +67,11 @@ export class Server {
     this.probing = true
     try {
       await this.selectDatabase()
-      const sections = ['server', 'replication', 'memory', 'cluster']
+      const sections = ['server', 'replication', 'memory', 'cluster', ...(this.trouble ? ['persistence'] : [])]
       const [info, [seconds, micros]] = await Promise.all([readInfo(this.client, sections), this.client.time()])
       this.sawTime(Number(seconds) * 1000 + Number(micros) / 1000)
-      if (info.role === 'master' && !(await this.notePrimary(info))) {
+      if (info.loading === '1') setTimeout(() => this.probe(), LOADING_PROBE_MS).unref()
+      else if (info.role === 'master' && !(await this.notePrimary(info))) {
         this.report('a replica has left, so the Sentinels are being asked whether it was promoted')
         return this.reconnect()
       }
@@ -100,15 +103,15 @@ export class Server {
   /** False when nothing may be sent before the Sentinels have been asked again. */
   private async notePrimary(info: Info): Promise<boolean> {
     // The second replication ID changes when a replica is promoted, which the same process can be many times.
-    const process = `${info.run_id}:${info.master_replid2}`
-    if (process !== this.process) {
-      if (this.process) this.report('the primary has changed')
+    const identity = `${info.run_id}:${info.master_replid2}`
+    if (identity !== this.identity) {
+      if (this.identity) this.report('the primary has changed')
       this.replicas.forget()
-      this.process = process
+      this.identity = identity
     }
     // A Cluster's nodes hold only their own slots, and fence an old primary themselves.
-    const note = this.location.kind === 'cluster' ? undefined : toKey(this.prefix, `in${info.master_replid}`)
-    const hasGivenUpOne = await this.replicas.update(info, this.client, note)
+    const countKey = this.location.kind === 'cluster' ? undefined : toKey(this.prefix, `in${info.master_replid}`)
+    const hasGivenUpOne = await this.replicas.update(info, this.client, countKey)
     return !(hasGivenUpOne && this.location.sentinel)
   }
 
