@@ -1,4 +1,4 @@
-import { digest } from '../digest.js'
+import { crc32 } from 'node:zlib'
 import { NO_BYTES } from './backend.js'
 
 // Small facts at the start of a payload: a tag byte, a length byte and the bytes, and tag 0 after the last.
@@ -15,10 +15,10 @@ const NAMED = ['host', 'authorization', 'x-api-key', 'x-forwarded-host', 'origin
 
 const MOST_TRAITS = 32
 const LONGEST_NAME = 80
-const MARK_CHARS = 4
+const MARK_BYTES = 2
 
-/** A header or cookie by name, and 16 bits of a salted digest of its value: enough to tell that it changed. */
-export type Mark = [name: string, mark: string]
+/** A header or cookie by name, and 16 bits of a checksum of the key and its value: enough to tell that it changed. */
+export type Mark = [name: string, mark: number]
 
 export interface Notes {
   /** The start of the key's digest, where the ID does not show it. */
@@ -30,10 +30,7 @@ export interface Notes {
 export function marksOf(key: string, traits: [name: string, value: string][]): Mark[] {
   return traits
     .slice(-MOST_TRAITS)
-    .map(([name, value]) => [
-      name.slice(0, LONGEST_NAME),
-      digest(`mark\n${key}\n${name}\n${value}`).slice(0, MARK_CHARS),
-    ])
+    .map(([name, value]) => [name.slice(0, LONGEST_NAME), crc32(`${key}\n${value}`) & 0xffff])
 }
 
 /** The names that were changed, added or dropped. */
@@ -46,23 +43,18 @@ export function differences(a: Mark[], b: Mark[]): string[] {
 /** No bytes when there is nothing to note. */
 export function encodeNotes({ keyTag, marks }: Notes): Buffer {
   if (!keyTag && marks.length === 0) return NO_BYTES
-  const bytes = Buffer.allocUnsafe(marks.reduce((size, [name]) => size + 4 + name.length, 3 + (keyTag?.length ?? 0)))
-  let at = 0
-  const add = (tag: number, hex: string, text: string): void => {
-    let length = bytes.write(hex, at + 2, 'hex')
-    if (text) length += bytes.write(text, at + 2 + length, 'latin1')
-    bytes[at] = tag
-    bytes[at + 1] = length
-    at += 2 + length
-  }
-  if (keyTag) add(KEY_TAG, keyTag, '')
+  let text = keyTag ? note(KEY_TAG, Buffer.from(keyTag, 'hex').toString('latin1')) : ''
   for (const [name, mark] of marks) {
     const position = NAMED.indexOf(name)
-    if (position < 0) add(TRAIT, mark, name)
-    else add(FIRST_NAMED_TAG + position, mark, '')
+    const bytes = String.fromCharCode(mark >> 8, mark & 0xff)
+    text += position < 0 ? note(TRAIT, bytes + name) : note(FIRST_NAMED_TAG + position, bytes)
   }
-  bytes[at] = END
-  return bytes.subarray(0, at + 1)
+  return Buffer.from(text + String.fromCharCode(END), 'latin1')
+}
+
+/** One byte in each character. */
+function note(tag: number, bytes: string): string {
+  return String.fromCharCode(tag, bytes.length) + bytes
 }
 
 /** Where the notes at the start of a payload end. */
@@ -77,9 +69,9 @@ export function decodeNotes(bytes: Buffer): Notes {
   for (let at = 0; at < bytes.length && bytes[at] !== END; at += 2 + (bytes[at + 1] ?? 0)) {
     const tag = bytes[at] as number
     const value = bytes.subarray(at + 2, at + 2 + (bytes[at + 1] ?? 0))
-    const name = tag === TRAIT ? value.toString('latin1', MARK_CHARS / 2) : NAMED[tag - FIRST_NAMED_TAG]
+    const name = tag === TRAIT ? value.toString('latin1', MARK_BYTES) : NAMED[tag - FIRST_NAMED_TAG]
     if (tag === KEY_TAG) notes.keyTag = value.toString('hex')
-    else if (name) notes.marks.push([name, value.toString('hex', 0, MARK_CHARS / 2)])
+    else if (name) notes.marks.push([name, value.readUInt16BE(0)])
   }
   return notes
 }
