@@ -2,9 +2,9 @@ import { hash, timingSafeEqual } from 'node:crypto'
 import { Readable } from 'node:stream'
 import type { FastifyInstance } from 'fastify'
 import { z } from 'zod'
-import { BadValue } from '../config/errors.js'
-import { parseDuration } from '../config/units.js'
-import type { Operator } from '../gate/operator.js'
+import { BadValue } from '../base/errors.js'
+import { parseDuration } from '../base/units.js'
+import type { Operator } from '../keys/operator.js'
 import { asJsonArray, operatorAnswer } from './operator-io.js'
 
 const filter = z.strictObject({

@@ -1,5 +1,5 @@
-import { BadValue } from '../config/errors.js'
-import type { KeyInfo, Resolution } from '../gate/operator.js'
+import { BadValue } from '../base/errors.js'
+import type { KeyInfo, Resolution } from '../keys/operator.js'
 
 /** Checks an answer that an operator supplies. */
 export function operatorAnswer(status: number, body: Buffer, contentType?: string): Resolution['answer'] {

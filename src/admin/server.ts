@@ -1,7 +1,7 @@
 import Fastify, { type FastifyInstance } from 'fastify'
-import type { Operator } from '../gate/operator.js'
+import type { Operator } from '../keys/operator.js'
+import type { Metrics } from '../telemetry/metrics.js'
 import { keysApi } from './keys.js'
-import type { Metrics } from './metrics.js'
 
 export interface AdminParts {
   metrics: Metrics

@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { asJsonArray, operatorAnswer } from '../admin/operator-io.js'
+import { withStore } from '../app/stores.js'
+import { parseDuration } from '../base/units.js'
 import { formatStore } from '../config/address.js'
 import { loadStoreConfig, type Sources } from '../config/load.js'
-import { parseDuration } from '../config/units.js'
-import { Leases } from '../gate/leases.js'
-import { type KeyInfo, Operator } from '../gate/operator.js'
-import { Codec } from '../store/codec.js'
-import { withStore } from '../store/open.js'
+import { Leases } from '../keys/leases.js'
+import { type KeyInfo, Operator } from '../keys/operator.js'
+import { Codec } from '../records/codec.js'
 import { createLog, print, table } from './terminal.js'
 
 export interface KeysOptions {

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module'
 import { Command, CommanderError } from 'commander'
-import { BadValue, ConfigError } from '../config/errors.js'
+import { BadValue, ConfigError } from '../base/errors.js'
 import type { Override, Sources } from '../config/load.js'
 import { print } from './terminal.js'
 
@@ -57,7 +57,7 @@ const command = (parent: Command, usage: string, summary: string): Command =>
 
 command(program, 'demo', 'hit a toy bank without and then with the gateway')
   .option('--bank <host:port>', 'only serve the toy bank, until stopped')
-  .action(async ({ bank }) => exitWith((await import('./demo.js')).demo(bank)))
+  .action(async ({ bank }) => exitWith((await import('./demo/demo.js')).demo(bank)))
 command(program, 'check', 'validate the config file').action(async () =>
   exitWith((await import('./inspect.js')).check(sources())),
 )

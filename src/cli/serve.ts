@@ -1,5 +1,5 @@
+import { startGateway } from '../app/gateway.js'
 import { loadConfig, type Sources } from '../config/load.js'
-import { startGateway } from './gateway.js'
 import { createLog, stopSignal } from './terminal.js'
 
 export async function serve(sources: Sources, accessLog: boolean): Promise<number> {

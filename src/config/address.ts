@@ -1,5 +1,5 @@
 import { unescape as percentDecode } from 'node:querystring'
-import { BadValue } from './errors.js'
+import { BadValue } from '../base/errors.js'
 
 export interface Address {
   host: string

@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs'
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml'
-import { ConfigError } from './errors.js'
+import { ConfigError } from '../base/errors.js'
 
 export interface ConfigFile {
   data: unknown

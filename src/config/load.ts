@@ -1,5 +1,5 @@
 import type { z } from 'zod'
-import { BadValue, ConfigError } from './errors.js'
+import { BadValue, ConfigError } from '../base/errors.js'
 import { type ConfigFile, readConfigFile } from './file.js'
 import { type Route, resolveRoutes } from './routes.js'
 import { configSchema, type Written } from './schema.js'

@@ -1,6 +1,6 @@
 import { METHODS } from 'node:http'
 import { unescape as percentDecode } from 'node:querystring'
-import { BadValue, didYouMean } from './errors.js'
+import { BadValue, didYouMean } from '../base/errors.js'
 
 export interface Pattern {
   method: string | undefined

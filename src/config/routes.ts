@@ -1,4 +1,4 @@
-import { BadValue } from './errors.js'
+import { BadValue } from '../base/errors.js'
 import type { Pattern } from './pattern.js'
 import { DEFAULT_SETTINGS, type Written, type WrittenSettings } from './schema.js'
 import type { Selector, Source, Template } from './selector.js'

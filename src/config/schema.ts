@@ -1,9 +1,9 @@
 import { z } from 'zod'
+import { BadValue, didYouMean } from '../base/errors.js'
+import { formatSize, parseDuration, parseSize, parseStatuses } from '../base/units.js'
 import { parseHttpUrl, parseListen, parseOrigin, parseStoreUrl } from './address.js'
-import { BadValue, didYouMean } from './errors.js'
 import { parsePattern } from './pattern.js'
 import { parseCaller, parseIgnored, parseKey, parseTemplate, type Template } from './selector.js'
-import { formatSize, parseDuration, parseSize, parseStatuses } from './units.js'
 
 const scalar = z.union([z.string(), z.number(), z.boolean()])
 

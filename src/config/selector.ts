@@ -1,4 +1,4 @@
-import { BadValue, didYouMean } from './errors.js'
+import { BadValue, didYouMean } from '../base/errors.js'
 
 const SOURCES = ['header', 'query', 'path', 'cookie', 'body', 'jwt'] as const
 export type Source = (typeof SOURCES)[number]

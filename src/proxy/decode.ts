@@ -1,7 +1,7 @@
 import { pipeline, Readable, type Transform } from 'node:stream'
 import * as zlib from 'node:zlib'
 import Negotiator from 'negotiator'
-import { type HeaderLines, headerTokens, headerValues } from '../headers.js'
+import { type HeaderLines, headerTokens, headerValues } from '../base/headers.js'
 
 const DECODERS = new Map<string, (() => Transform) | undefined>([
   ['gzip', zlib.createUnzip],

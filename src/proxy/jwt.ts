@@ -1,8 +1,8 @@
 import { createRemoteJWKSet, errors, type JWTVerifyGetKey, jwtVerify } from 'jose'
 import { LRUCache } from 'lru-cache'
+import { type HeaderLines, headerValues } from '../base/headers.js'
+import { Problem } from '../base/problem.js'
 import type { Config } from '../config/load.js'
-import { type HeaderLines, headerValues } from '../headers.js'
-import { Problem } from '../problem.js'
 import type { Claims } from '../request/view.js'
 
 /** A verified token is trusted this long at most, so a withdrawn signing key takes effect. */

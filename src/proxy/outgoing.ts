@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http'
-import { endToEndFilter, headerValues, withoutHeader } from '../headers.js'
-import { Problem } from '../problem.js'
-import type { Outgoing } from '../upstream/exchange.js'
+import { endToEndFilter, headerValues, withoutHeader } from '../base/headers.js'
+import { Problem } from '../base/problem.js'
+import type { Outgoing } from '../http/exchange.js'
 import type { Reply } from './reply.js'
 
 // Node has answered Expect. CGI servers read "_" as "-", so neither spelling of the fence may come from a client.

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http'
-import { PROBLEMS, type Problem } from '../problem.js'
-import type { Head } from '../upstream/exchange.js'
+import { PROBLEMS, type Problem } from '../base/problem.js'
+import type { Head } from '../http/exchange.js'
 
 /** RFC 9457. The `type` names the code's entry in the manual that ships with the package. */
 export function renderProblem({ code, detail, extra }: Problem, id: string | undefined): Head & { body: Buffer } {

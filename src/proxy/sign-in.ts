@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http'
 import type { Socket } from 'node:net'
-import type { Session } from '../upstream/exchange.js'
+import type { Session } from '../http/exchange.js'
 
 /** RFC 4559, section 6: these schemes sign in the connection, and later requests on it carry no credentials. */
 const CONNECTION_SCHEME = /^(ntlm|negotiate|kerberos|nego2|pku2u)(\s|$)/i

@@ -1,4 +1,4 @@
-import { digest } from '../digest.js'
+import { digest } from '../base/digest.js'
 import { addOccurrence, type Parsed, Unreadable, type Wanted } from './fields.js'
 import { parseForm } from './form.js'
 import { parseJson } from './json.js'

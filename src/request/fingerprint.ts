@@ -1,6 +1,6 @@
+import { digest } from '../base/digest.js'
+import { headerValues } from '../base/headers.js'
 import { namesFrom, type Route } from '../config/routes.js'
-import { digest } from '../digest.js'
-import { headerValues } from '../headers.js'
 import { mediaType } from './body.js'
 import { parseForm } from './form.js'
 import type { RequestView } from './view.js'

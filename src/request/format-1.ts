@@ -1,5 +1,5 @@
-import { digest } from '../digest.js'
-import { headerValues } from '../headers.js'
+import { digest } from '../base/digest.js'
+import { headerValues } from '../base/headers.js'
 import type { RequestView } from './view.js'
 
 // How format 1 derived the default caller. Its records are named and compared by this, so it can never change.

@@ -1,4 +1,4 @@
-import { digest } from '../digest.js'
+import { digest } from '../base/digest.js'
 import { type Trait, traitsOf } from './caller.js'
 import { pathOf } from './fingerprint.js'
 import { defaultCallerDigest, format1Caller } from './format-1.js'

@@ -1,5 +1,5 @@
+import { Problem } from '../base/problem.js'
 import { describeChoices, type Selector, type Template } from '../config/selector.js'
-import { Problem } from '../problem.js'
 import { type RequestView, select } from './view.js'
 
 const USABLE = /^[\x20-\x7e]{1,255}$/

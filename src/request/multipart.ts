@@ -1,4 +1,4 @@
-import { digest } from '../digest.js'
+import { digest } from '../base/digest.js'
 import { checkFieldCount, type Parsed, type Wanted } from './fields.js'
 import { type Field, readFields } from './form.js'
 

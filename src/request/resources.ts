@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring'
+import { digest } from '../base/digest.js'
+import { Problem } from '../base/problem.js'
 import type { Selector, Template } from '../config/selector.js'
-import { digest } from '../digest.js'
-import { Problem } from '../problem.js'
 import { utf8 } from './target.js'
 import { type RequestView, select } from './view.js'
 

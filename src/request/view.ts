@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring'
+import { type HeaderLines, headerValues } from '../base/headers.js'
 import type { Route } from '../config/routes.js'
 import type { Selector } from '../config/selector.js'
-import { type HeaderLines, headerValues } from '../headers.js'
 import type { Body } from './body.js'
 import type { Occurrence } from './fields.js'
 import { parseForm } from './form.js'

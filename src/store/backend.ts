@@ -3,7 +3,7 @@ export const Verb = {
   read: 1,
   claim: 2,
   settle: 3,
-  keep: 4,
+  extendTtl: 4,
   lock: 5,
   unlock: 6,
   announce: 7,

@@ -61,8 +61,8 @@ export class Store {
   }
 
   /** Makes the entry last at least `ttl`, writing it if absent. Gives 0 if it does not start with `expected`. */
-  keep(name: string, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
-    return this.submit(Verb.keep, [name], expected, value, ttl)
+  extendTtl(name: string, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+    return this.submit(Verb.extendTtl, [name], expected, value, ttl)
   }
 
   /**

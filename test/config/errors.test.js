@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import fc from 'fast-check'
 import { afterAll, expect, test } from 'vitest'
-import { ConfigError } from '../../dist/config/errors.js'
+import { ConfigError } from '../../dist/base/errors.js'
 import { loadConfig } from '../../dist/config/load.js'
 import { stopAll, tempDir } from '../support/process.js'
 

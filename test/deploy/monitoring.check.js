@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { parse, stringify } from 'yaml'
-import { PROBLEMS } from '../../dist/problem.js'
+import { PROBLEMS } from '../../dist/base/problem.js'
 import { startGateway } from '../support/gateway.js'
 import { created, send, startUpstream } from '../support/http.js'
 import { freePort, launch, stopAll, tempDir, until } from '../support/process.js'

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest'
-import { Journal } from '../../dist/gate/journal.js'
+import { Journal } from '../../dist/keys/recovery/journal.js'
 
 const nameOf = (number) => number.toString(16).padStart(24, '0')
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { learn } from '../../dist/store/dictionary/learn.js'
-import { LONGEST_TEXT, Phrasebook } from '../../dist/store/dictionary/phrasebook.js'
-import { decodeNotes, differences, encodeNotes, marksOf, notesLength } from '../../dist/store/notes.js'
-import { decodeRecord, encodeRecord } from '../../dist/store/record.js'
+import { LONGEST_TEXT, PhraseCodec } from '../../dist/records/compression/phrase-codec.js'
+import { train } from '../../dist/records/compression/train.js'
+import { decodeNotes, differences, encodeNotes, marksOf, notesLength } from '../../dist/records/notes.js'
+import { decodeRecord, encodeRecord } from '../../dist/records/record.js'
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 11, numRuns: 1000 })
 const latin1 = (text) => Buffer.from(text, 'latin1')
@@ -20,18 +20,18 @@ test('any text comes back whole through any dictionary', () => {
     fc.array(piece, { maxLength: 60 }),
     fc.array(fc.oneof(fc.nat(), piece), { maxLength: 60 }),
     (phrases, parts) => {
-      const book = new Phrasebook(latin1(phrases.join('\0')))
+      const book = new PhraseCodec(latin1(phrases.join('\0')))
       const text = latin1(
         parts.map((part) => (typeof part === 'number' ? phrases[part % phrases.length] : part)).join(''),
       )
       const coded = Buffer.from(book.encode(text))
-      expect(new Phrasebook(book.bytes).decode(coded).equals(text)).toBe(true)
+      expect(new PhraseCodec(book.bytes).decode(coded).equals(text)).toBe(true)
     },
   )
 })
 
 test('the longest and least compressible texts fit', () => {
-  const book = new Phrasebook(latin1('\x01'))
+  const book = new PhraseCodec(latin1('\x01'))
   for (const fill of ['\xff', '\x02\x01']) {
     const text = Buffer.alloc(LONGEST_TEXT, fill, 'latin1')
     expect(book.decode(Buffer.from(book.encode(text))).equals(text)).toBe(true)
@@ -44,7 +44,7 @@ test("a dictionary takes names and shared values, and none of a few callers' own
     text: `OK\n\nX-Account\nacct-${who}\r{"holder":"${who} lovelace","iban":"DE${who.length}9370400","${who}@mail.example":${i},"region":"atlantis"}`,
   })
   const from = async (callerOf) =>
-    (await learn(Array.from({ length: 64 }, (_, i) => sample(callerOf(i), i)))).toString()
+    (await train(Array.from({ length: 64 }, (_, i) => sample(callerOf(i), i)))).toString()
   const alone = await from(() => 'ada')
   const dominant = await from((i) => (i < 56 ? 'ada' : `someone${i}`))
   for (const dictionary of [alone, dominant]) {

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { openStore } from '../../dist/app/stores.js'
 import { parseStoreUrl } from '../../dist/config/address.js'
 import { NO_BYTES, VACATED, VACATED_TTL } from '../../dist/store/backend.js'
-import { openStore } from '../../dist/store/open.js'
 import { onStop, sleep, stopAll, tempDir, until } from '../support/process.js'
 import { startRedis } from '../support/redis.js'
 import { startCluster, startSentinel } from '../support/topologies.js'
@@ -127,10 +127,10 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
 
   test('entries expire, and keeping one never shortens it', async () => {
     const [brief, kept] = [newName(), newName()]
-    await store.keep(kept, NO_BYTES, bytes('v'), 200)
-    await store.keep(kept, bytes('v'), bytes('v'), LONG)
-    await store.keep(kept, bytes('v'), bytes('v'), 1)
-    expect(await store.keep(kept, bytes('w'), bytes('w'), LONG)).toBe(0)
+    await store.extendTtl(kept, NO_BYTES, bytes('v'), 200)
+    await store.extendTtl(kept, bytes('v'), bytes('v'), LONG)
+    await store.extendTtl(kept, bytes('v'), bytes('v'), 1)
+    expect(await store.extendTtl(kept, bytes('w'), bytes('w'), LONG)).toBe(0)
     await store.claim([brief], bytes('v'), 300)
     await until(async () => (await store.read(brief)) === 0)
     expect(await store.read(kept)).toEqual(bytes('v'))

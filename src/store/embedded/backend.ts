@@ -2,11 +2,11 @@ import { mkdirSync, statfsSync, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { open, type RootDatabase } from 'lmdb'
-import { ConfigError } from '../../config/errors.js'
-import { formatSize } from '../../config/units.js'
+import { ConfigError } from '../../base/errors.js'
+import { formatSize } from '../../base/units.js'
 import { type Backend, type Op, type Report, StoreError, type StoreEvents } from '../backend.js'
+import { apply, holderIn, peek } from '../verbs.js'
 import { isExpired, Table } from './table.js'
-import { apply, holderIn, peek } from './verbs.js'
 
 const SWEEP_MS = 100
 

@@ -1,4 +1,4 @@
-import { digest } from '../../digest.js'
+import { digest } from '../../base/digest.js'
 import type { Server } from './server.js'
 
 /** Names the set of processes that hold the data, and knows which of them may take new keys. */

@@ -1,6 +1,6 @@
 import { parse } from 'node:querystring'
 import type { Redis } from 'ioredis'
-import { formatSize } from '../../config/units.js'
+import { formatSize } from '../../base/units.js'
 import type { Finding } from '../backend.js'
 
 export type Info = Record<string, string | undefined>

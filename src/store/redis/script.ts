@@ -36,7 +36,7 @@ local function crowded(key) return size > ${LARGEST_REPLY} and call('STRLEN', ke
 
 -- A full Redis refuses only a script's first write. So find out before freeing or settling anything, let those
 -- through, and go on refusing new work.
-local function insist(key)
+local function bypassOom(key)
   if wrote == 1 then return end
   full = type(redis.pcall('SETNX', key, '')) == 'table'
   if full then call('PEXPIRE', key, math.max(call('PTTL', key), 1000)) end
@@ -47,7 +47,7 @@ end
 local function touch(key)
   local ttl = call('PTTL', key)
   if ttl > 0 then
-    insist(key)
+    bypassOom(key)
     call('PEXPIRE', key, ttl)
   elseif ttl == -2 and redis.pcall('SET', key, '', 'PX', 1).ok then
     call('DEL', key)
@@ -104,7 +104,7 @@ local function settle(k, count, expected, value, ttl)
     touch(key)
     return 0
   end
-  if found then insist(key) end
+  if found then bypassOom(key) end
   if value ~= '' then call('SET', key, value, 'PX', ttl) elseif found then call('DEL', key) else touch(key) return 1 end
   wrote = 1
   follow(k, count, value, ttl)
@@ -119,18 +119,18 @@ local function restore(k, count, age, value, ttl)
   local key = KEYS[k]
   local found = head(key, ${HEAD_BYTES - 1})
   if found and (found ~= VACATED or ${VACATED_TTL} - call('PTTL', key) < tonumber(age)) then return found end
-  insist(key)
+  bypassOom(key)
   call('SET', key, value, 'PX', ttl)
   follow(k, count, value, ttl)
   return 1
 end
 
-local function keep(k, _, expected, value, ttl)
+local function extendTtl(k, _, expected, value, ttl)
   local key = KEYS[k]
   local found = head(key, #expected)
   if not found then add(key, value, ttl) return 1 end
   if not starts(found, expected) then return 0 end
-  if call('PTTL', key) < tonumber(ttl) then insist(key) call('PEXPIRE', key, ttl) end
+  if call('PTTL', key) < tonumber(ttl) then bypassOom(key) call('PEXPIRE', key, ttl) end
   return 1
 end
 
@@ -172,7 +172,7 @@ local function regrant(k, count, _, owner, ttl)
   for i = k, k + count - 1 do
     local kept, _, latest, own = others(KEYS[i], owner)
     if own ~= 0 then
-      insist(KEYS[i])
+      bypassOom(KEYS[i])
       call('SET', KEYS[i], kept .. struct.pack('>Bc0dd', #owner, owner, 0, expiry), 'PX', math.max(latest, expiry) - now)
       lost = 1
     end
@@ -182,7 +182,7 @@ end
 
 local function raiseFence(k, _, _, least, ttl)
   if (tonumber(call('GET', KEYS[k])) or 0) < tonumber(least) then
-    insist(KEYS[k])
+    bypassOom(KEYS[k])
     call('SET', KEYS[k], least, 'PX', ttl)
     fence = nil
   end
@@ -198,7 +198,7 @@ local function enrol(k, _, member, text, ttl)
     end
   end
   local list = table.concat(lines)
-  insist(KEYS[k])
+  bypassOom(KEYS[k])
   call('SET', KEYS[k], list, 'PX', latest - now)
   return list
 end
@@ -212,7 +212,7 @@ local function unlock(k, count, _, owner)
   for i = k, k + count - 1 do
     local kept, _, latest, own = others(KEYS[i], owner)
     if own then
-      insist(KEYS[i])
+      bypassOom(KEYS[i])
       if kept == '' then
         call('DEL', KEYS[i])
       else
@@ -226,7 +226,7 @@ local function unlock(k, count, _, owner)
   return 1
 end
 
-local verbs = { read, claim, settle, keep, lock, unlock, announce, replace, restore, regrant, enrol, raiseFence }
+local verbs = { read, claim, settle, extendTtl, lock, unlock, announce, replace, restore, regrant, enrol, raiseFence }
 local reply, at, k = { now, 0 }, 1, 1
 while at <= #ops do
   local verb, count, ttl, expected, value, after = struct.unpack('>BBBc0I4c0I4c0', ops, at)

@@ -1,0 +1,119 @@
+import { LONGEST_HEAD } from '../../records/record.js'
+import type { EntryNames } from '../../store/store.js'
+
+/** A tenth more than is promised, since a key that is taken over has several entries. */
+const FEWEST_ENTRIES = 110_000
+const PAGE_BYTES = 256 * 1024
+/** The newest records are kept whole, up to this many pages. Of the others only the head is kept. */
+const WHOLE_PAGES = 64
+const LARGEST_WHOLE = 64 * 1024
+const NAME_CHARS = 24
+
+// An entry: its size, its two times, whether it is whole, the count of its names, the names, and the record.
+const [EXPIRES_AT, STARTED_AT, IS_WHOLE, NAME_COUNT, NAMES] = [4, 12, 20, 21, 22]
+
+export interface JournalEntry {
+  names: EntryNames
+  /** A record, or only its head. */
+  bytes: Buffer
+  isWhole: boolean
+  expiresAt: number
+  startedAt: number
+}
+
+interface Page {
+  bytes: Buffer
+  used: number
+  count: number
+}
+
+/**
+ * The records that this instance wrote last, in bounded memory. They are copied into large pages, because an
+ * object for each would cost every request its share of garbage collection.
+ */
+export class Journal {
+  /** Records that started before this time may have been dropped. */
+  droppedUntil = 0
+  private readonly whole: Page[] = []
+  private readonly heads: Page[] = []
+  private count = 0
+
+  add(names: EntryNames, record: Buffer, expiresAt: number, startedAt: number): void {
+    const isWhole = record.length <= LARGEST_WHOLE
+    const kept = isWhole ? record : record.subarray(0, LONGEST_HEAD)
+    const size = NAMES + names.length * NAME_CHARS + kept.length
+    const [bytes, at] = reserve(this.whole, size)
+    bytes.writeDoubleLE(expiresAt, at + EXPIRES_AT)
+    bytes.writeDoubleLE(startedAt, at + STARTED_AT)
+    bytes[at + IS_WHOLE] = Number(isWhole)
+    bytes[at + NAME_COUNT] = names.length
+    bytes.write(names.length === 1 ? names[0] : names.join(''), at + NAMES, 'latin1')
+    bytes.set(kept, at + size - kept.length)
+    bytes.writeUInt32LE(size, at)
+    this.count++
+    if (this.whole.length > WHOLE_PAGES) this.shrink()
+  }
+
+  /** Entries that are added meanwhile may be left out. */
+  *newestFirst(): Iterable<JournalEntry> {
+    for (const page of [...this.heads, ...this.whole].reverse()) {
+      for (const at of offsetsIn(page).reverse()) yield entryAt(page.bytes, at)
+    }
+  }
+
+  private shrink(): void {
+    const oldest = this.whole.shift() as Page
+    const from = oldest.bytes
+    for (const start of offsetsIn(oldest)) {
+      const size = Math.min(from.readUInt32LE(start), recordOffset(from, start) + LONGEST_HEAD)
+      const [bytes, at] = reserve(this.heads, size)
+      from.copy(bytes, at, start, start + size)
+      bytes.writeUInt32LE(size, at)
+      bytes[at + IS_WHOLE] = 0
+    }
+    for (let [page] = this.heads; page && this.count - page.count >= FEWEST_ENTRIES; [page] = this.heads) {
+      const { bytes } = page
+      this.heads.shift()
+      this.count -= page.count
+      for (const at of offsetsIn(page)) {
+        this.droppedUntil = Math.max(this.droppedUntil, bytes.readDoubleLE(at + STARTED_AT))
+      }
+    }
+  }
+}
+
+function reserve(pages: Page[], size: number): [bytes: Buffer, at: number] {
+  let page = pages.at(-1)
+  if (!page || page.used + size > PAGE_BYTES) {
+    page = { bytes: Buffer.allocUnsafeSlow(PAGE_BYTES), used: 0, count: 0 }
+    pages.push(page)
+  }
+  page.used += size
+  page.count++
+  return [page.bytes, page.used - size]
+}
+
+function offsetsIn({ bytes, used }: Page): number[] {
+  const offsets: number[] = []
+  for (let at = 0; at < used; at += bytes.readUInt32LE(at)) offsets.push(at)
+  return offsets
+}
+
+function recordOffset(bytes: Buffer, at: number): number {
+  return NAMES + (bytes[at + NAME_COUNT] as number) * NAME_CHARS
+}
+
+function entryAt(bytes: Buffer, at: number): JournalEntry {
+  const record = at + recordOffset(bytes, at)
+  const names: string[] = []
+  for (let name = at + NAMES; name < record; name += NAME_CHARS) {
+    names.push(bytes.toString('latin1', name, name + NAME_CHARS))
+  }
+  return {
+    names: names as EntryNames,
+    bytes: bytes.subarray(record, at + bytes.readUInt32LE(at)),
+    isWhole: bytes[at + IS_WHOLE] === 1,
+    expiresAt: bytes.readDoubleLE(at + EXPIRES_AT),
+    startedAt: bytes.readDoubleLE(at + STARTED_AT),
+  }
+}

@@ -1,0 +1,35 @@
+import type { HeaderLines } from '../base/headers.js'
+
+export interface Answer {
+  status: number
+  reason: string
+  headers: HeaderLines
+  /** In pieces, as it arrived. */
+  body: Buffer[]
+  /** The absolute URL that a 307 or 308 leads to, or empty. */
+  next: string
+}
+
+/** No header name or value can hold a carriage return or a line feed. */
+export const HEAD_END = '\r'
+/** The reason phrase and `next` come before the header lines. */
+export const LINES_BEFORE_HEADERS = 2
+
+export function serializeAnswer({ reason, next, headers, body }: Answer): Buffer {
+  let head = `${reason}\n${next}`
+  for (const text of headers) head += `\n${text}`
+  const bytes = Buffer.allocUnsafe(body.reduce((size, chunk) => size + chunk.length, head.length + 1))
+  let at = bytes.write(head + HEAD_END, 'latin1')
+  for (const chunk of body) {
+    bytes.set(chunk, at)
+    at += chunk.length
+  }
+  return bytes
+}
+
+export function parseAnswer(status: number, bytes: Buffer): Answer {
+  const end = bytes.indexOf(HEAD_END.charCodeAt(0))
+  const lines = bytes.toString('latin1', 0, end).split('\n')
+  const [reason = '', next = ''] = lines
+  return { status, reason, next, headers: lines.slice(LINES_BEFORE_HEADERS), body: [bytes.subarray(end + 1)] }
+}

@@ -1,0 +1,166 @@
+import { compress, compressSync, uncompress, uncompressSync } from 'lz4-napi'
+import type { Config } from '../config/load.js'
+import { NO_BYTES } from '../store/backend.js'
+import type { Store } from '../store/store.js'
+import { type Answer, parseAnswer } from './answer.js'
+import { Cipher } from './cipher.js'
+import { type Dictionary, DictionaryStore } from './compression/dictionary-store.js'
+import { notesLength } from './notes.js'
+import {
+  type ClaimRecord,
+  type ClaimState,
+  type Common,
+  encodeRecord,
+  type KeyRecord,
+  type ResultRecord,
+} from './record.js'
+
+/** Larger payloads are compressed on the thread pool. */
+const LARGEST_INLINE = 128 * 1024
+
+/** What an operator needs to match a request to the upstream's books, and to resolve it. */
+export interface Details {
+  key: string
+  method: string
+  path: string
+  route: string
+  ttl: number
+  locks: { id: string; label: string }[]
+  /** Undefined in format 1. */
+  guards: string[] | undefined
+  /** Why the outcome is unknown, if its owner could say. */
+  reason: string
+}
+
+/** Which record, and whose. */
+export interface Subject extends Common {
+  id: string
+  /** Encoded. */
+  notes: Buffer
+}
+
+/** Turns payloads into stored bytes and back: compression, dictionaries and encryption. */
+export class Codec {
+  readonly dictionaries: DictionaryStore
+  private readonly cipher: Cipher | undefined
+
+  constructor(store: Store, { encryptionKeys }: Config['store']) {
+    this.cipher = encryptionKeys.length > 0 ? new Cipher(encryptionKeys) : undefined
+    this.dictionaries = new DictionaryStore(store, this.cipher)
+  }
+
+  packClaim(subject: Subject & { owner: string }, state: ClaimState, until: number, details: Details): Buffer {
+    const { id, format, owner, caller, fingerprint, hasGuards, isStray, startedAt, notes } = subject
+    const { key, method, path, route, ttl, locks, guards, reason } = details
+    // One field on each line. Only the last could hold a line feed.
+    const lockList = locks.length > 0 ? JSON.stringify(locks) : '[]'
+    const text = `${key}\n${method}\n${path}\n${route}\n${ttl}\n${lockList}\n${guards}\n${reason && JSON.stringify(reason)}`
+    const payload = this.seal(notes, Buffer.from(text), id)
+    const [sealed, hasNotes] = [this.cipher !== undefined, notes.length > 0]
+    return encodeRecord({
+      state,
+      format,
+      owner,
+      caller,
+      fingerprint,
+      hasGuards,
+      isStray,
+      sealed,
+      hasNotes,
+      startedAt,
+      until,
+      payload,
+    })
+  }
+
+  /** Undefined when no configured key opens it, or it was written back without them. */
+  unpackDetails(id: string, record: ClaimRecord): Details | undefined {
+    const plain = this.open(id, record)?.content
+    if (!plain?.length) return undefined
+    const [key = '', method = '', path = '', route = '', ttl, locks = '', guards, reason] = plain.toString().split('\n')
+    const names = guards?.split(',').filter(Boolean)
+    return {
+      key,
+      method,
+      path,
+      route,
+      ttl: Number(ttl),
+      locks: JSON.parse(locks),
+      guards: names,
+      reason: reason ? JSON.parse(reason) : '',
+    }
+  }
+
+  /** Still encoded. No bytes when there are none, or no configured key opens them. */
+  unpackNotes(id: string, record: KeyRecord): Buffer {
+    return (record.hasNotes && this.open(id, record)?.notes) || NO_BYTES
+  }
+
+  /** `plain` is a serialized answer, or undefined when only the status is known. */
+  packResult(subject: Subject, status: number, plain?: Buffer, dictionary?: Dictionary): Buffer | Promise<Buffer> {
+    if (!plain) return this.encode(subject, status)
+    const coded = dictionary?.phrases.encode(plain) ?? plain
+    const smallest = (compressed: Buffer): Buffer =>
+      compressed.length < Math.min(coded.length, plain.length)
+        ? this.encode(subject, status, compressed, true)
+        : coded.length < plain.length
+          ? this.encode(subject, status, coded, false, dictionary?.id)
+          : this.encode(subject, status, plain)
+    if (plain.length > LARGEST_INLINE) return compress(plain).then(smallest)
+    // LZ4 is for answers that repeat themselves, or are unlike their route's others.
+    return smallest(coded.length < 0.6 * plain.length ? plain : compressSync(plain))
+  }
+
+  /** Undefined when the answer is gone for good. Rejects when the store cannot say. */
+  unpackAnswer(id: string, record: ResultRecord): Answer | undefined | Promise<Answer | undefined> {
+    const { status, hasAnswer, dictionary } = record
+    const packed = hasAnswer && this.open(id, record)?.content
+    if (!packed) return undefined
+    const parse = (plain: Buffer): Answer => parseAnswer(status, plain)
+    if (dictionary) {
+      const phrases = this.dictionaries.cached(dictionary)
+      return phrases
+        ? parse(phrases.decode(packed))
+        : this.dictionaries.load(dictionary).then((it) => it && parse(it.decode(packed)))
+    }
+    if (!record.compressed) return parse(packed)
+    return packed.readUInt32LE(0) > LARGEST_INLINE ? uncompress(packed).then(parse) : parse(uncompressSync(packed))
+  }
+
+  private encode(subject: Subject, status: number, packed?: Buffer, compressed = false, dictionary?: string): Buffer {
+    const { id, format, caller, fingerprint, hasGuards, isStray, startedAt, notes } = subject
+    return encodeRecord({
+      state: 'done',
+      format,
+      caller,
+      fingerprint,
+      hasGuards,
+      isStray,
+      sealed: this.cipher !== undefined,
+      hasNotes: notes.length > 0,
+      startedAt,
+      status,
+      hasAnswer: packed !== undefined,
+      compressed,
+      dictionary,
+      payload: this.seal(notes, packed ?? NO_BYTES, this.cipher ? contextOf(id, subject, status) : ''),
+    })
+  }
+
+  private seal(notes: Buffer, content: Buffer, context: string): Buffer {
+    const plain = notes.length > 0 ? Buffer.concat([notes, content]) : content
+    return this.cipher?.seal(plain, context) ?? plain
+  }
+
+  private open(id: string, record: KeyRecord): { notes: Buffer; content: Buffer } | undefined {
+    const context = record.sealed && record.state === 'done' ? contextOf(id, record, record.status) : id
+    const plain = record.sealed ? this.cipher?.open(record.payload, context) : record.payload
+    if (!plain || !record.hasNotes) return plain && { notes: NO_BYTES, content: plain }
+    const length = notesLength(plain)
+    return { notes: plain.subarray(0, length), content: plain.subarray(length) }
+  }
+}
+
+function contextOf(id: string, { caller, fingerprint }: Common, status: number): string {
+  return `${id}${caller}${fingerprint}${status}`
+}
