@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { accessSync, constants, existsSync } from 'node:fs'
-import { connect, isIP } from 'node:net'
+import { connect } from 'node:net'
 import { dirname } from 'node:path'
 import { connect as connectTls } from 'node:tls'
 import { missingFolder, withStore } from '../app/stores.js'
 import { BadValue } from '../base/errors.js'
+import { serverNameOf } from '../base/tls.js'
 import { formatDuration, formatSize } from '../base/units.js'
 import { formatStore } from '../config/address.js'
 import { type Config, loadConfig, type Sources } from '../config/load.js'
@@ -44,7 +45,7 @@ async function checkUpstream(origin: string): Promise<Finding> {
   const host = hostname.replace(/^\[|\]$/g, '')
   const isTls = protocol === 'https:'
   const socket = isTls
-    ? connectTls({ host, port: Number(port || 443), servername: isIP(host) ? undefined : host })
+    ? connectTls({ host, port: Number(port || 443), servername: serverNameOf(host) })
     : connect({ host, port: Number(port || 80) })
   try {
     await once(socket, isTls ? 'secureConnect' : 'connect', { signal: AbortSignal.timeout(PATIENCE_MS) })

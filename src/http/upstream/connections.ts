@@ -1,6 +1,7 @@
-import { isIP, type Socket } from 'node:net'
+import type { Socket } from 'node:net'
 import { buildConnector, Client } from 'undici'
 import { LARGEST_HEAD } from '../../base/headers.js'
+import { serverNameOf } from '../../base/tls.js'
 import type { Session } from '../exchange.js'
 
 /**
@@ -82,8 +83,7 @@ export class Connections {
   private readonly connect: buildConnector.connector
 
   constructor(private readonly origin: string) {
-    const { hostname } = new URL(origin)
-    const servername = hostname.startsWith('[') || isIP(hostname) ? undefined : hostname
+    const servername = serverNameOf(new URL(origin).hostname)
     const connect = buildConnector({ timeout: CONNECT_MS, allowH2: false })
     // The certificate is checked against the configured name, never the client's Host.
     this.connect = (options, callback) => connect({ ...options, servername }, callback)

@@ -1,5 +1,5 @@
-import { isIP } from 'node:net'
 import { Redis, type RedisOptions } from 'ioredis'
+import { serverNameOf } from '../../base/tls.js'
 import type { Address, RedisLocation } from '../../config/address.js'
 
 /** A client that never queues or resends, drops a silent socket, and keeps reconnecting. */
@@ -9,7 +9,7 @@ export function connect(location: RedisLocation, address: Address, timeout: numb
     ...address,
     username: location.username,
     password: location.password,
-    tls: location.tls ? { servername: location.sentinel || isIP(address.host) ? undefined : address.host } : undefined,
+    tls: location.tls ? { servername: location.sentinel ? undefined : serverNameOf(address.host) } : undefined,
     protocol: 2,
     enableOfflineQueue: false,
     autoResendUnfulfilledCommands: false,
