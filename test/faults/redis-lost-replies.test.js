@@ -135,8 +135,9 @@ test('nothing is sent on a grant whose reply took longer than the lease', async 
   const released = Date.now()
   link.toClient.release()
   await response
-  // It may give up or ask for a new grant. A fence is the time of its grant in microseconds.
-  const sent = upstream.runs.filter(({ url }) => url === DEBIT)
-  expect(sent.filter(({ headers }) => headers['oncegate-fence'] / 1000 < released)).toEqual([])
   expect((await retry(gateway, 'order-1', { path: DEBIT })).status).toBe(201)
+  // The first request may give up or ask for a new grant. A fence is the time of its grant in microseconds.
+  const sent = upstream.runs.filter(({ url }) => url === DEBIT)
+  expect(sent).not.toEqual([])
+  for (const { headers } of sent) expect(headers['oncegate-fence'] / 1000).toBeGreaterThanOrEqual(released)
 })
