@@ -1,5 +1,6 @@
+import { STATUS_CODES } from 'node:http'
 import { BadValue } from '../base/errors.js'
-import type { KeyInfo, Resolution } from '../keys/operator.js'
+import type { KeyInfo, Resolution } from '../keys/operator-types.js'
 
 /** Checks an answer that an operator supplies. */
 export function operatorAnswer(status: number, body: Buffer, contentType?: string): Resolution['answer'] {
@@ -8,7 +9,12 @@ export function operatorAnswer(status: number, body: Buffer, contentType?: strin
   if (contentType !== undefined && !/^[ -~]+$/.test(contentType)) {
     throw new BadValue('Give a content type such as application/json.')
   }
-  return { status, body, contentType: contentType ?? (body.length > 0 ? 'application/json' : undefined) }
+  return {
+    status,
+    reason: STATUS_CODES[status] ?? '',
+    body,
+    contentType: contentType ?? (body.length > 0 ? 'application/json' : undefined),
+  }
 }
 
 /** One JSON array, one key on each line, without holding the list in memory. */

@@ -1,10 +1,9 @@
 import Fastify, { type FastifyInstance } from 'fastify'
 import type { Operator } from '../keys/operator.js'
-import type { Metrics } from '../telemetry/metrics.js'
 import { keysApi } from './keys.js'
 
 export interface AdminParts {
-  metrics: Metrics
+  metrics: { contentType: string; metrics(): Promise<string> }
   operator: Operator
   token: string | undefined
   isReady(): boolean
@@ -15,9 +14,7 @@ export function createAdmin({ metrics, operator, token, isReady }: AdminParts): 
   const app = Fastify({ forceCloseConnections: true, bodyLimit: 16 * 2 ** 20, requestTimeout: 60_000 })
   app.get('/healthz', async () => 'ok\n')
   app.get('/readyz', async (_, reply) => (isReady() ? 'ready\n' : reply.code(503).send('not ready\n')))
-  app.get('/metrics', async (_, reply) =>
-    reply.type(metrics.registry.contentType).send(await metrics.registry.metrics()),
-  )
+  app.get('/metrics', async (_, reply) => reply.type(metrics.contentType).send(await metrics.metrics()))
   if (token) app.register(keysApi, { prefix: '/keys', operator, token })
   return app
 }

@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs'
 import { join, resolve } from 'node:path'
+import { systemClock } from '../base/clock.js'
 import { BadValue } from '../base/errors.js'
 import type { Config } from '../config/load.js'
+import { replicaCountName } from '../records/names.js'
 import { Store } from '../store/store.js'
 
 /** The full path of an embedded store that does not exist yet. */
@@ -13,10 +15,10 @@ export function missingFolder({ url }: Config['store']): string | undefined {
 export async function openStore({ url, prefix, timeout }: Config['store']): Promise<Store> {
   if (url.kind === 'embedded') {
     const { EmbeddedBackend } = await import('../store/embedded/backend.js')
-    return new Store(new EmbeddedBackend(url.folder, prefix, timeout), timeout)
+    return new Store(new EmbeddedBackend(url.folder, prefix, timeout), timeout, systemClock)
   }
   const { RedisBackend } = await import('../store/redis/backend.js')
-  return new Store(new RedisBackend(url, prefix, timeout), timeout)
+  return new Store(new RedisBackend(url, { prefix, timeout, replicaCountName }), timeout, systemClock)
 }
 
 /** For a command that uses the store once. `trouble` says why it cannot be used. */

@@ -1,22 +1,26 @@
-/** A sleep that can be ended early. A ring that comes before the sleep is not lost. */
+import type { Clock, Timer } from './clock.js'
+
+/** A sleep that can be ended early. A ring that comes before the sleep ends the next one at once. */
 export class Alarm {
-  private rung = false
+  private hasRung = false
   private wake: (() => void) | undefined
 
+  constructor(private readonly clock: Clock) {}
+
   ring(): void {
-    this.rung = true
+    this.hasRung = true
     this.wake?.()
   }
 
   async sleep(ms: number): Promise<void> {
-    if (!this.rung) {
-      let timer: NodeJS.Timeout | undefined
+    if (!this.hasRung) {
+      let timer: Timer | undefined
       await new Promise<void>((resolve) => {
         this.wake = resolve
-        timer = setTimeout(resolve, ms)
+        timer = this.clock.after(ms, resolve)
       })
-      clearTimeout(timer)
+      this.clock.cancel(timer)
     }
-    this.rung = false
+    this.hasRung = false
   }
 }

@@ -1,3 +1,5 @@
+import type { Clock, Timer } from './clock.js'
+
 /** Slow readers may always hold this much, so that a small `maxBuffered` does not cut off healthy clients. */
 const READERS_FLOOR = 64 * 2 ** 20
 
@@ -13,11 +15,14 @@ export class Budget {
   used = 0
   private readonly paused = new Set<Flow>()
   private leader: Flow | undefined
-  private readonly quiet = setTimeout(() => this.leader && this.finished(this.leader), LEAD_MS).unref()
+  private quiet: Timer | undefined
   private readonly readers = new Map<() => void, number>()
   private readerBytes = 0
 
-  constructor(readonly limit: number) {}
+  constructor(
+    readonly limit: number,
+    private readonly clock: Clock,
+  ) {}
 
   fits(bytes: number): boolean {
     return this.used + bytes <= this.limit
@@ -39,7 +44,7 @@ export class Budget {
   admits(flow: Flow): boolean {
     if (this.fits(0)) return true
     this.leader ??= flow
-    if (this.leader === flow) this.quiet.refresh()
+    if (this.leader === flow) this.watchLeader()
     else this.paused.add(flow)
     return this.leader === flow
   }
@@ -51,7 +56,7 @@ export class Budget {
     this.leader = next
     if (!next) return
     this.paused.delete(next)
-    this.quiet.refresh()
+    this.watchLeader()
     queueMicrotask(() => next.resume())
   }
 
@@ -69,6 +74,11 @@ export class Budget {
     this.readerBytes += bytes
     this.add(bytes)
     return () => this.reclaim(disconnect)
+  }
+
+  private watchLeader(): void {
+    this.clock.cancel(this.quiet)
+    this.quiet = this.clock.after(LEAD_MS, () => this.leader && this.finished(this.leader))
   }
 
   private reclaim(reader: () => void): void {

@@ -13,6 +13,7 @@ export const PROBLEMS = {
   'body-too-large': { status: 413, title: 'Request body too large', retryable: false },
   'key-reused': { status: 422, title: 'Idempotency key reused', retryable: false },
   'caller-mismatch': { status: 422, title: 'Idempotency key used by another caller', retryable: false },
+  'internal-error': { status: 500, title: 'Internal error', retryable: false },
   'upstream-unreachable': { status: 502, title: 'Upstream unreachable', retryable: true },
   'outcome-unknown': { status: 502, title: 'Outcome unknown', retryable: false },
   'store-unavailable': { status: 503, title: 'Store unavailable', retryable: true },
@@ -47,7 +48,13 @@ export const UNKNOWN_WITHOUT_KEY = new Problem(
   'The upstream received the request but gave no answer, so it may have run. Check before you send it again.',
 )
 
-export const IN_PROGRESS = new Problem(
-  'in-progress',
-  'A request with this key is still running. Send this one again, with the same key, to get its answer.',
+export const INTERNAL_ERROR_NOT_SENT = new Problem(
+  'internal-error',
+  'The gateway failed before it forwarded this request, so it did not run. Send it again, with the same key.',
+  { retryable: true },
+)
+
+export const INTERNAL_ERROR_MAYBE_SENT = new Problem(
+  'internal-error',
+  'The gateway failed after it forwarded this request, so it may have run. Do not send it under a new key.',
 )

@@ -10,7 +10,7 @@ import { serverNameOf } from '../base/tls.js'
 import { formatDuration, formatSize } from '../base/units.js'
 import { formatStore } from '../config/address.js'
 import { type Config, loadConfig, type Sources } from '../config/load.js'
-import { ID } from '../keys/operator.js'
+import { ID, probeName, RECORD_OR_GUARD } from '../records/names.js'
 import { type Finding, NO_BYTES } from '../store/backend.js'
 import type { Store } from '../store/store.js'
 import { print, table } from './terminal.js'
@@ -101,7 +101,7 @@ function estimate(config: Config, rate: number | undefined, perKey: number, capa
 }
 
 async function checkWrite(store: Store): Promise<Finding> {
-  const name = `dr${randomBytes(8).toString('hex')}`
+  const name = probeName(randomBytes(8).toString('hex'))
   const start = performance.now()
   await store.claim([name], Buffer.from(name), 10_000)
   const ms = performance.now() - start
@@ -113,7 +113,7 @@ async function checkWrite(store: Store): Promise<Finding> {
 async function sample(store: Store): Promise<{ count: number; bytes: number }> {
   let [count, bytes] = [0, 0]
   for await (const names of store.backend.names()) {
-    const entries = names.filter((name) => /^[\da-f]{2}t?[\da-f]{21,22}$/.test(name))
+    const entries = names.filter((name) => RECORD_OR_GUARD.test(name))
     const values = await Promise.all(entries.filter((name) => ID.test(name)).map((name) => store.read(name)))
     count += values.filter((value) => value && !store.backend.holderIn(value)).length
     bytes += await store.backend.sizeOf(entries)

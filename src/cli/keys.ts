@@ -1,13 +1,11 @@
 import { readFileSync } from 'node:fs'
 import { text } from 'node:stream/consumers'
 import { asJsonArray, operatorAnswer } from '../admin/operator-io.js'
-import { withStore } from '../app/stores.js'
+import { withOperator } from '../app/operator.js'
 import { parseDuration } from '../base/units.js'
-import { formatStore } from '../config/address.js'
 import { loadStoreConfig, type Sources } from '../config/load.js'
-import { Leases } from '../keys/leases.js'
-import { type KeyInfo, Operator } from '../keys/operator.js'
-import { Codec } from '../records/codec.js'
+import type { Operator } from '../keys/operator.js'
+import type { KeyInfo } from '../keys/operator-types.js'
 import { createLog, print, table } from './terminal.js'
 
 export interface KeysOptions {
@@ -23,18 +21,13 @@ export interface KeysOptions {
   contentType?: string
 }
 
-async function withOperator(sources: Sources, work: (operator: Operator) => Promise<number>): Promise<number> {
-  const config = loadStoreConfig(sources)
-  const log = await createLog(2)
-  return withStore(config, (store, trouble) => {
-    if (trouble) throw new Error(`Cannot use ${formatStore(config.url)}: ${trouble}`)
-    return work(new Operator({ store, codec: new Codec(store, config), leases: new Leases(store, config.lease), log }))
-  })
+async function operate(sources: Sources, work: (operator: Operator) => Promise<number>): Promise<number> {
+  return withOperator(loadStoreConfig(sources), await createLog(2), work)
 }
 
 export function list(sources: Sources, { json, unknown, key, route, since }: KeysOptions): Promise<number> {
   const filter = { unknown, key, route, since: since === undefined ? undefined : parseDuration(since) }
-  return withOperator(sources, async (operator) => {
+  return operate(sources, async (operator) => {
     if (json) {
       for await (const piece of asJsonArray(operator.list(filter))) await print(piece)
       return 0
@@ -61,7 +54,7 @@ function toRow({ id, state, status, startedAt, key, method, path, route, locks }
 }
 
 export function show(sources: Sources, id: string, { json }: KeysOptions): Promise<number> {
-  return withOperator(sources, async (operator) => {
+  return operate(sources, async (operator) => {
     const info = await operator.show(id.trim().toLowerCase())
     if (!info) throw new Error(`No such key: ${id}. An ID is the Oncegate-Id header; for a key, use "keys list --key".`)
     const rows = Object.entries(info).flatMap(([name, value]) => (value === undefined ? [] : [[name, String(value)]]))
@@ -77,7 +70,7 @@ export async function settle(sources: Sources, given: string[], options: KeysOpt
   const answer = status === undefined ? undefined : operatorAnswer(Number(status), body, contentType)
   const piped = given.includes('-') ? idsIn(await text(process.stdin)) : []
   const ids = [...given.filter((id) => id !== '-'), ...piped].map((id) => id.toLowerCase())
-  return withOperator(sources, async (operator) => {
+  return operate(sources, async (operator) => {
     const by = `command line, ${process.env.SUDO_USER ?? process.env.USER ?? process.getuid?.()}`
     const results = await operator.resolve(ids, { force, dryRun, answer, by })
     await print(json ? `${JSON.stringify(results)}\n` : table(results.map(({ id, result }) => [id, result])))

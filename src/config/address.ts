@@ -1,10 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring'
+import { type Address, formatAddress } from '../base/address.js'
 import { BadValue } from '../base/errors.js'
-
-export interface Address {
-  host: string
-  port: number
-}
 
 export interface RedisLocation {
   kind: 'single' | 'cluster' | 'sentinel'
@@ -23,10 +19,6 @@ function hostAndPort(text: string, defaultPort = Number.NaN): Address | undefine
   const host = name ?? ipv6
   const port = digits ? Number(digits) : defaultPort
   return host && port <= 65_535 ? { host, port } : undefined
-}
-
-export function formatAddress({ host, port }: Address): string {
-  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
 }
 
 /** A port alone stays on loopback; `:8080` means every interface, as it does elsewhere. */

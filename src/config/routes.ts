@@ -1,7 +1,7 @@
 import { BadValue } from '../base/errors.js'
 import type { Pattern } from './pattern.js'
 import { DEFAULT_SETTINGS, type Written, type WrittenSettings } from './schema.js'
-import type { Selector, Source, Template } from './selector.js'
+import { type Selector, SOURCES, type Source, type Template } from './selector.js'
 
 /** What must be at hand before a selector can be read. */
 export interface Needs {
@@ -28,12 +28,17 @@ export interface Route extends Omit<typeof DEFAULT_SETTINGS, 'release' | 'unknow
   stall: number
   /** The headers that hold a key and nothing else. */
   keyHeaders: string[]
+  /** The names in `ignore`, by where they come from. */
+  ignored: Record<Source, string[]>
+  /** Whether different callers are different users. One user can have any number of credentials. */
+  callersAreUsers: boolean
   /** The body fields that the key, the caller and the locks use. */
   fields: string[]
   needs: { key: Needs; caller: Needs; lock: Needs }
 }
 
 const LONGEST_STALL = 30_000
+const CREDENTIAL = /auth|cookie|token|key|secret|sess|sid|jwt|jti|cert|sig|hmac|hash|digest|nonce/i
 
 /** The routes in order, and last the one for requests that match none. */
 export function resolveRoutes(config: Written, upstream: string): Route[] {
@@ -104,6 +109,9 @@ function resolve(
     lockWait: settings.lockWait,
     stall: Math.min(timeout, LONGEST_STALL),
     keyHeaders: key === 'request' ? [] : keyHeadersOf(key),
+    ignored: Object.fromEntries(SOURCES.map((source) => [source, namesFrom(ignore, source)])) as Route['ignored'],
+    callersAreUsers:
+      caller !== undefined && used.caller.every(({ source, name }) => source !== 'cookie' && !CREDENTIAL.test(name)),
     fields: namesFrom([...used.key, ...used.caller, ...used.lock], 'body'),
     needs: { key: needsOf(used.key), caller: needsOf(used.caller), lock: needsOf(used.lock) },
   }
@@ -117,11 +125,11 @@ function keyHeadersOf(templates: Template[]): string[] {
   return namesFrom(whole, 'header')
 }
 
-export function selectorsOf(templates: Template[]): Selector[] {
+function selectorsOf(templates: Template[]): Selector[] {
   return templates.flatMap(({ selectors }) => selectors)
 }
 
-export function namesFrom(selectors: Selector[], source: Source): string[] {
+function namesFrom(selectors: Selector[], source: Source): string[] {
   return [...new Set(selectors.filter((selector) => selector.source === source).map((selector) => selector.name))]
 }
 

@@ -1,6 +1,6 @@
 import { BadValue, didYouMean } from '../base/errors.js'
 
-const SOURCES = ['header', 'query', 'path', 'cookie', 'body', 'jwt'] as const
+export const SOURCES = ['header', 'query', 'path', 'cookie', 'body', 'jwt'] as const
 export type Source = (typeof SOURCES)[number]
 
 export interface Selector {
@@ -13,6 +13,8 @@ export interface Selector {
 export interface Template {
   parts: (string | Selector)[]
   selectors: Selector[]
+  /** The selectors as messages name them: `header.X-Shop and body.id`. */
+  places: string
   text: string
 }
 
@@ -50,7 +52,8 @@ export function parseTemplate(written: string): Template {
     if (/[{}]/.test(part)) throw new BadValue('A brace is not matched. Write it like "account:{path.id}".')
     return part
   })
-  return { parts, selectors: parts.filter((part) => typeof part !== 'string'), text }
+  const selectors = parts.filter((part) => typeof part !== 'string')
+  return { parts, selectors, places: selectors.map((selector) => selector.text).join(' and '), text }
 }
 
 /** Words that were more likely meant as a selector. Read as a constant, they would make everyone one caller. */
@@ -75,9 +78,4 @@ export function parseKey(written: string): Template {
   if (texts.slice(1, -1).includes('')) throw new BadValue('Put a separator between selectors: "{body.a}:{body.b}".')
   if (/[^ -~]|\\/.test(texts.join(''))) throw new BadValue('Use printable ASCII, with no backslash, around selectors.')
   return template
-}
-
-/** How messages name a list of templates, of which the first present wins. */
-export function describeChoices(templates: Template[]): string {
-  return templates.map(({ selectors }) => selectors.map(({ text }) => text).join(' and ')).join(' or ')
 }

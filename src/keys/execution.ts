@@ -1,89 +1,116 @@
-import { CHUNK_OVERHEAD, type Flow } from '../base/budget.js'
-import { endOfTurn } from '../base/clock.js'
+import type { Budget, Flow } from '../base/budget.js'
+import type { Clock, Timer } from '../base/clock.js'
 import { withoutHeader } from '../base/headers.js'
-import { Problem, UNKNOWN_WITHOUT_KEY, UNREACHABLE } from '../base/problem.js'
-import type { Route } from '../config/routes.js'
-import type { Exchange, Head, Outcome, Receiver } from '../http/exchange.js'
+import {
+  INTERNAL_ERROR_MAYBE_SENT,
+  INTERNAL_ERROR_NOT_SENT,
+  UNKNOWN_WITHOUT_KEY,
+  UNREACHABLE,
+} from '../base/problem.js'
+import type { Exchange, Head, Outcome, Receiver, Upstream } from '../http/exchange.js'
 import type { Grant } from '../locks/locks.js'
+import type { WriteResult } from '../store/retry-queue.js'
+import type { Report } from '../telemetry/events.js'
+import { AnswerBuffer } from './answer-buffer.js'
 import type { Claim } from './claim.js'
-import { nextUrl } from './redirect.js'
-import type { Client, Context, Operation } from './types.js'
+import type { Claims } from './claims.js'
+import { cleanUp } from './last-resort.js'
+import { type Attempt, type Ending, endingOf, freesLocks, maySend } from './machine.js'
+import { ANSWER_LOST, TIMED_OUT, TIMED_OUT_WITHOUT_KEY } from './problems.js'
+import { nextUrl } from './redirects.js'
+import type { Client, Operation } from './types.js'
 
-/** Answers up to this size never pause for memory. */
-const SMALL_ANSWER = 64 * 1024
+const DISPOSITIONS = { free: 'released', finish: 'executed', unknown: 'ambiguous' } as const
 
-const STILL_RUNNING = 'The upstream has not answered yet, and the request may still finish.'
-const TIMED_OUT = new Problem('upstream-timeout', `${STILL_RUNNING} Send it again, with the same key, for its answer.`)
-const TIMED_OUT_WITHOUT_KEY = new Problem('upstream-timeout', `${STILL_RUNNING} Check before you send it again.`, {
-  retryable: false,
-})
-const MAY_HAVE_RUN = 'The upstream received the request but gave no answer, so it may have run.'
-const UNKNOWN = {
-  block: new Problem(
-    'outcome-unknown',
-    `${MAY_HAVE_RUN} Do not send it under a new key. Ask the operator to resolve it, and quote the Oncegate-Id header.`,
-  ),
-  retry: new Problem('outcome-unknown', `${MAY_HAVE_RUN} Send it again with the same key.`, { retryable: true }),
+export interface ExecutionParts {
+  upstream: Upstream
+  claims: Claims
+  budget: Budget
+  lease: number
+  clock: Clock
+  report: Report
 }
 
-/** What a status says about whether the upstream did the work. */
-function verdictOn({ status }: Head, route: Route): 'executed' | 'released' | 'ambiguous' {
-  if (route.release.has(status)) return 'released'
-  return route.unknown.has(status) ? 'ambiguous' : 'executed'
+/** A request that holds all it needs to be sent. */
+export interface Forwarding {
+  operation: Operation
+  client: Client
+  claim: Claim | undefined
+  grant: Grant | undefined
+  finish(): void
 }
 
-/** One forwarded request, from the first byte to its record. Nothing that the client does can stop it. */
+/**
+ * One forwarded request, from the first byte to its record. Nothing that the client does can stop it.
+ * Every way into this class catches its own exceptions, and ends in `fail`.
+ */
 export class Execution implements Receiver, Flow {
+  private readonly start: number
+  private readonly buffer: AnswerBuffer
   private exchange: Exchange | undefined
-  private timer: NodeJS.Timeout | undefined
-  private readonly start = performance.now()
-  private answer: Head | undefined
-  private chunks: Buffer[] = []
-  private size = 0
-  private held = 0
-  /** Set once the key's fate is being written. */
-  private recorded: Promise<void> | undefined
+  private timer: Timer | undefined
+  private isSent = false
+  private answer: { head: Head; ending: Ending } | undefined
+  /** Set once the key's ending is being written. */
+  private stored: Promise<WriteResult | undefined> | undefined
+  private hasEndedGrant = false
+  private isOver = false
 
   constructor(
-    private readonly context: Context,
-    private readonly operation: Operation,
-    private readonly client: Client,
-    private readonly claim: Claim | undefined,
-    private readonly grant: Grant | undefined,
-    private readonly done: () => void,
-  ) {}
-
-  run(): void {
-    const { route } = this.operation
-    const request = this.operation.request()
-    if (this.grant) request.headers.push('Oncegate-Fence', String(this.grant.fence))
-    this.claim?.remember()
-    this.timer = setTimeout(() => this.onTimeout(), route.timeout)
-    this.exchange = this.context.upstream.forward(request, this)
+    private readonly parts: ExecutionParts,
+    private readonly forwarding: Forwarding,
+  ) {
+    const { operation, claim } = forwarding
+    this.start = parts.clock.monotonic()
+    this.buffer = new AnswerBuffer(parts.budget, this, claim ? operation.route.maxStoredResponse : -1)
   }
 
-  /** After a longer pause, others may have taken this instance for dead and acted on that. */
+  run(): void {
+    const { upstream, claims, clock } = this.parts
+    const { operation, claim, grant } = this.forwarding
+    try {
+      const request = operation.request()
+      if (grant) request.headers.push('Oncegate-Fence', String(grant.fence))
+      if (claim) claims.remember(claim)
+      this.timer = clock.after(operation.route.timeout, () => this.onTimeout())
+      this.exchange = upstream.forward(request, this)
+    } catch (error) {
+      this.fail(error)
+    }
+  }
+
   maySend(): boolean {
-    return Date.now() - (this.grant?.since ?? this.claim?.startedAt ?? 0) <= this.context.leases.lease
+    const { grant, claim } = this.forwarding
+    const age = this.parts.clock.monotonic() - (grant ?? { since: (claim as Claim).writtenAt }).since
+    this.isSent = !this.isOver && maySend(age, this.parts.lease)
+    return this.isSent
   }
 
   head(head: Head): void {
-    this.context.observer.upstreamAnswered(this.operation.route, (performance.now() - this.start) / 1000)
-    if (this.claim) head.headers = withoutHeader(head.headers, 'oncegate-id')
-    this.answer = head
-    this.client.begin(head)
+    const { operation, claim, client } = this.forwarding
+    const { route } = operation
+    if (this.isOver) return
+    try {
+      this.parts.report({ type: 'upstream-answered', route, ms: this.parts.clock.monotonic() - this.start })
+      if (claim) head.headers = withoutHeader(head.headers, 'oncegate-id')
+      this.answer = { head, ending: endingOf({ kind: 'answered', status: head.status }, route) }
+      client.begin(head)
+    } catch (error) {
+      this.fail(error)
+    }
   }
 
   data(chunk: Buffer): boolean {
-    const keepsUp = this.client.write(chunk)
-    this.size += chunk.length
-    if (this.claim && this.size <= this.operation.route.maxStoredResponse) {
-      this.chunks.push(chunk)
-      this.hold(this.size + this.chunks.length * CHUNK_OVERHEAD)
-      return this.held <= SMALL_ANSWER || this.context.budget.admits(this)
+    if (this.isOver || !this.answer) return true
+    try {
+      const keepsUp = this.forwarding.client.write(chunk)
+      if (this.buffer.add(chunk)) return this.buffer.mayGrow()
+      this.stored ??= this.store(this.answer.ending, false)
+      return this.relay(keepsUp)
+    } catch (error) {
+      this.fail(error)
+      return true
     }
-    this.recorded ??= this.record(false)
-    return this.relay(keepsUp)
   }
 
   resume(): void {
@@ -91,80 +118,102 @@ export class Execution implements Receiver, Flow {
   }
 
   end(outcome: Outcome): void {
-    clearTimeout(this.timer)
-    this.client.hold()
-    const { grant, answer } = this
-    grant?.end(answer ? verdictOn(answer, this.operation.route) !== 'ambiguous' : outcome.kind === 'not-sent')
-    // Others may be waiting for the locks, so those reach the store before this answer is worked on.
-    ;(grant ? endOfTurn().then(endOfTurn) : endOfTurn()).then(() => this.conclude(outcome))
+    if (!this.isOver) this.conclude(outcome).catch((error) => this.fail(error))
   }
 
-  private conclude(outcome: Outcome): void {
-    const { client, claim, operation, answer } = this
-    let respond: () => void
-    if (outcome.kind === 'not-sent') {
-      this.context.observer.unreachable(operation.route, outcome.error)
-      this.recorded = claim?.free()
-      respond = () => client.refuse(UNREACHABLE)
-    } else if (outcome.kind === 'unknown') {
-      this.recorded = claim?.leaveUnknown(outcome.error.message)
-      respond = () => client.refuse(claim ? UNKNOWN[operation.route.onUnknown] : UNKNOWN_WITHOUT_KEY)
-    } else {
-      const verdict = verdictOn(answer as Head, operation.route)
-      this.recorded ??= this.record(outcome.kind === 'answered')
-      respond = () => client.end(verdict, outcome.kind === 'answered' ? outcome.trailers : undefined)
-    }
-    this.hold(0)
+  private async conclude(outcome: Outcome): Promise<void> {
+    const { clock, report } = this.parts
+    const { operation, client, claim, grant } = this.forwarding
+    const { route } = operation
+    clock.cancel(this.timer)
+    client.hold()
+    const ending = this.answer?.ending ?? endingOf(unanswered(outcome), route)
+    this.endGrant(ending)
+    await clock.endOfTurn()
+    // Others may be waiting for the locks, so the unlock reaches the store before this answer is worked on.
+    if (grant) await clock.endOfTurn()
+
+    if (outcome.kind === 'not-sent') report({ type: 'upstream-unreachable', route, error: outcome.error })
+    this.stored ??= this.store(ending, outcome.kind === 'answered')
+    this.buffer.count(0)
     // The last byte waits for the record, so a client that has its whole answer gets a replay next.
-    ;(this.recorded ?? Promise.resolve()).then(() => {
-      respond()
-      this.done()
-    })
+    if ((await this.stored) === 'failed')
+      client.refuse(this.isSent ? INTERNAL_ERROR_MAYBE_SENT : INTERNAL_ERROR_NOT_SENT)
+    else if (this.answer)
+      client.end(DISPOSITIONS[ending.kind], outcome.kind === 'answered' ? outcome.trailers : undefined)
+    else if (ending.kind === 'free') client.refuse(UNREACHABLE)
+    else client.refuse(claim ? ANSWER_LOST[route.onUnknown] : UNKNOWN_WITHOUT_KEY)
+    this.isOver = true
+    this.forwarding.finish()
   }
 
-  private record(isWhole: boolean): Promise<void> {
-    const { claim, operation, chunks: body } = this
-    const head = this.answer as Head
+  private store(ending: Ending, isWhole: boolean): Promise<WriteResult | undefined> {
+    const { operation, claim } = this.forwarding
+    const body = this.buffer.take()
+    if (!claim) return Promise.resolve(undefined)
+    if (!this.answer || !isWhole || ending.kind !== 'finish') return this.parts.claims.end(claim, ending)
+    const { head } = this.answer
     const { status, reason, headers } = head
-    this.chunks = []
-    this.context.budget.finished(this)
-    if (!claim) return Promise.resolve()
-    switch (verdictOn(head, operation.route)) {
-      case 'released':
-        return claim.free()
-      case 'ambiguous':
-        return claim.leaveUnknown(`the upstream answered ${status}`)
-      case 'executed':
-        return claim.finish(
-          status,
-          isWhole ? { status, reason, headers, body, next: nextUrl(operation, head) } : undefined,
-        )
-    }
+    return this.parts.claims.end(claim, ending, { status, reason, headers, body, next: nextUrl(operation, head) })
+  }
+
+  private endGrant(ending: Ending): void {
+    if (this.hasEndedGrant) return
+    this.hasEndedGrant = true
+    this.forwarding.grant?.end(freesLocks(ending))
   }
 
   /** Passes on an answer that is not being stored. */
   private relay(keepsUp: boolean): boolean {
-    if (!this.grant) {
-      this.hold(0)
-      if (!keepsUp) this.client.whenDrained(() => this.resume())
-      return keepsUp
-    }
-    // A slow client must not keep the locks held, so it gets memory while there is some, and is cut off after.
-    this.hold(this.client.unread)
-    if (this.held > SMALL_ANSWER && !this.context.budget.fits(0)) this.client.end('overloaded')
-    return true
-  }
-
-  private hold(bytes: number): void {
-    this.context.budget.add(bytes - this.held)
-    this.held = bytes
+    const { client, grant } = this.forwarding
+    // A slow client must not keep locks held. So under a grant it gets memory while there is some, and is then cut off.
+    this.buffer.count(grant ? client.unread : 0)
+    if (this.buffer.isOverBudget) client.end('overloaded')
+    if (keepsUp || grant) return true
+    client.whenDrained(() => this.resume())
+    return false
   }
 
   private onTimeout(): void {
-    const { timeout, deadline } = this.operation.route
+    const { operation, client, claim } = this.forwarding
+    const { timeout, deadline } = operation.route
     const giveUp = (): void => this.exchange?.cancel('the deadline passed')
-    if (timeout >= deadline) return giveUp()
-    this.timer = setTimeout(giveUp, deadline - timeout)
-    if (!this.answer) this.client.refuse(this.claim ? TIMED_OUT : TIMED_OUT_WITHOUT_KEY)
+    try {
+      if (timeout >= deadline) return giveUp()
+      this.timer = this.parts.clock.after(deadline - timeout, giveUp)
+      if (!this.answer) client.refuse(claim ? TIMED_OUT : TIMED_OUT_WITHOUT_KEY)
+    } catch (error) {
+      this.fail(error)
+    }
   }
+
+  /** After a bug, frees what was provably never sent, and leaves the rest unknown. */
+  private fail(error: unknown): void {
+    const { clock, report } = this.parts
+    const { operation, client, finish } = this.forwarding
+    report({ type: 'bug', error, id: client.id })
+    if (this.isOver) return
+    this.isOver = true
+    const ending = endingOf(
+      this.isSent ? { kind: 'lost', reason: 'an internal error' } : { kind: 'not-sent' },
+      operation.route,
+    )
+    const respond = (): void =>
+      cleanUp(report, () => client.refuse(this.isSent ? INTERNAL_ERROR_MAYBE_SENT : INTERNAL_ERROR_NOT_SENT), finish)
+    cleanUp(
+      report,
+      () => clock.cancel(this.timer),
+      () => client.hold(),
+      () => this.exchange?.cancel('an internal error'),
+      () => this.endGrant(ending),
+      () => (this.stored ??= this.store(ending, false)),
+      () => this.buffer.count(0),
+    )
+    Promise.resolve(this.stored).then(respond)
+  }
+}
+
+function unanswered(outcome: Outcome): Attempt {
+  if (outcome.kind === 'not-sent') return { kind: 'not-sent' }
+  return { kind: 'lost', reason: outcome.kind === 'answered' ? 'an internal error' : outcome.error.message }
 }

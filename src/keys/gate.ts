@@ -1,98 +1,103 @@
-import type { Logger } from 'pino'
-import { Budget } from '../base/budget.js'
-import { Problem } from '../base/problem.js'
-import type { Config } from '../config/load.js'
-import type { Upstream } from '../http/exchange.js'
-import { Locks } from '../locks/locks.js'
-import { Codec } from '../records/codec.js'
-import { Trainer } from '../records/compression/trainer.js'
+import type { Clock } from '../base/clock.js'
+import { INTERNAL_ERROR_NOT_SENT, OVERLOADED, type Problem } from '../base/problem.js'
+import type { Grant, LockResult, Locks } from '../locks/locks.js'
 import { StoreError } from '../store/backend.js'
-import { WriteRetryQueue } from '../store/retry-queue.js'
-import type { Store } from '../store/store.js'
-import { Admission } from './admission.js'
+import type { Report } from '../telemetry/events.js'
+import type { Admitted } from './admission.js'
 import type { Claim } from './claim.js'
-import { Execution } from './execution.js'
-import { Leases } from './leases.js'
-import { Memory } from './recovery/memory.js'
-import type { Client, Context, Observer, Operation } from './types.js'
-import { Wakeups } from './wakeups.js'
+import type { Claims } from './claims.js'
+import type { Forwarding } from './execution.js'
+import { cleanUp } from './last-resort.js'
+import type { Leases } from './leases.js'
+import { REFUSALS, RESOURCE_BUSY, storeUnavailable } from './problems.js'
+import type { Client, KeyedOperation, Operation } from './types.js'
+
+interface Parts {
+  admit(operation: KeyedOperation, client: Client): Promise<Admitted>
+  /** Takes over the claim and the grant, and never throws. */
+  execute(forwarding: Forwarding): void
+  claims: Claims
+  locks: Locks
+  leases: Leases
+  clock: Clock
+  report: Report
+}
+
+/** What a request that is not forwarded gets. */
+type Refusal = Exclude<Admitted, { kind: 'claimed' }>
+
+const WITHOUT_LOCKS: Record<Exclude<LockResult, Grant>['kind'], Refusal> = {
+  busy: { kind: 'refused', problem: RESOURCE_BUSY },
+  overloaded: { kind: 'refused', problem: OVERLOADED },
+  'not-confirmed': { kind: 'refused', problem: REFUSALS['in-progress'] },
+  'client-left': { kind: 'client-left' },
+}
 
 /** Takes a protected request through its key, its locks and the upstream. */
 export class Gate {
-  readonly context: Context
   /** Requests in any stage, including those whose client has left. */
   running = 0
-  private readonly locks: Locks
 
-  constructor(config: Config, store: Store, upstream: Upstream, observer: Observer, log: Logger) {
-    const codec = new Codec(store, config.store)
-    const leases = new Leases(store, config.store.lease)
-    const budget = new Budget(config.maxBuffered)
-    const retries = new WriteRetryQueue(budget, store.timeout)
-    const wakeups = new Wakeups(store, leases.instance)
-    const trainer = new Trainer(codec.dictionaries)
-    const memory = store.backend.forgetting ? new Memory() : undefined
-    this.context = { store, codec, trainer, upstream, leases, memory, retries, wakeups, budget, observer, log }
-    this.locks = new Locks(this.context)
-  }
+  constructor(private readonly parts: Parts) {}
 
-  get isIdle(): boolean {
-    return this.running === 0 && this.context.retries.size === 0
-  }
-
-  onMessage(text: string): void {
-    this.context.wakeups.onMessage(text)
-    this.locks.onMessage(text)
-  }
-
-  onStoreState(isUp: boolean): void {
-    const { leases, retries, trainer } = this.context
-    trainer.distrust()
-    if (isUp) {
-      leases.renew()
-      retries.retry()
-    } else {
-      leases.noteOutage()
-    }
-  }
-
-  /** Calls `done` once the request's body is no longer needed and its client has been dealt with. */
-  async handle(operation: Operation, client: Client, done: () => void): Promise<void> {
-    const { context } = this
-    const { identity, resources } = operation
+  /** Never rejects. Calls `onFinished` once the body is no longer needed and the client has been dealt with. */
+  async handle(operation: Operation, client: Client, onFinished: () => void): Promise<void> {
     const finish = (): void => {
       this.running--
-      done()
+      onFinished()
     }
     let claim: Claim | undefined
-    let refusal: Problem | undefined
+    let refusal: Refusal | undefined
     this.running++
     try {
-      claim = identity && (await new Admission(context, operation, identity, client).claim())
-      if (claim) context.wakeups.opened(claim.owner)
-      const needsLocks = resources.length > 0 && (claim || !identity)
-      const grant = needsLocks ? await this.locks.acquire(operation, claim, client) : undefined
-      if (needsLocks ? grant : claim) {
-        return new Execution(context, operation, client, claim, grant, finish).run()
-      }
+      const admitted = operation.identity && (await this.parts.admit(operation as KeyedOperation, client))
+      if (admitted?.kind === 'claimed') claim = admitted.claim
+      else refusal = admitted
+      const locked = !refusal && operation.resources.length > 0 ? await this.lock(operation, claim, client) : undefined
+      if (locked && locked.kind !== 'granted') refusal = WITHOUT_LOCKS[locked.kind]
+      else if (!refusal) return this.parts.execute({ operation, client, claim, grant: locked, finish })
     } catch (error) {
-      refusal = this.toProblem(error)
+      refusal = { kind: 'refused', problem: this.toProblem(error, client) }
     }
 
-    // Nothing was sent.
-    const freed = claim?.free()
-    if (freed && refusal?.code !== 'store-unavailable') await freed
-    if (refusal) client.refuse(refusal)
-    else if (client.gone) client.end('abandoned')
+    // Nothing was sent, so the key is free again.
+    try {
+      const freed = claim && this.parts.claims.end(claim, { kind: 'free' })
+      const isStoreDown = refusal?.kind === 'refused' && refusal.problem.code === 'store-unavailable'
+      if (freed && !isStoreDown) await freed
+      answer(client, refusal as Refusal)
+    } catch (error) {
+      cleanUp(this.parts.report, () => client.refuse(this.toProblem(error, client)))
+    }
     finish()
   }
 
-  private toProblem(error: unknown): Problem {
-    if (error instanceof Problem) return error
-    if (!(error instanceof StoreError)) this.context.log.error({ err: error }, 'request failed before it was forwarded')
-    const cause = /maxmemory-policy/.test(String(error)) ? ' The operator must set maxmemory-policy to noeviction.' : ''
-    const detail =
-      'The store of keys is unavailable, so this request was not forwarded. Send it again, with the same key.'
-    return new Problem('store-unavailable', detail + cause)
+  private async lock({ route, resources }: Operation, claim: Claim | undefined, client: Client): Promise<LockResult> {
+    const { locks, claims, leases, clock, report } = this.parts
+    const start = clock.monotonic()
+    try {
+      return await locks.acquire({
+        ids: resources.map(({ id }) => id),
+        owner: claim?.owner ?? leases.newOwner(),
+        wait: route.lockWait,
+        ttl: route.deadline + leases.lease,
+        client,
+        confirm: claim && (() => claims.start(claim)),
+      })
+    } finally {
+      report({ type: 'lock-waited', route, ms: clock.monotonic() - start })
+    }
   }
+
+  private toProblem(error: unknown, { id }: Client): Problem {
+    if (error instanceof StoreError) return storeUnavailable(error)
+    this.parts.report({ type: 'bug', error, id })
+    return INTERNAL_ERROR_NOT_SENT
+  }
+}
+
+function answer(client: Client, refusal: Refusal): void {
+  if (refusal.kind === 'replay') client.replay(refusal.answer)
+  else if (refusal.kind === 'refused') client.refuse(refusal.problem)
+  else client.end('abandoned')
 }

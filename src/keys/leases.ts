@@ -1,7 +1,9 @@
-import { randomBytes } from 'node:crypto'
-import type { ClaimRecord } from '../records/record.js'
+import type { Clock, Timer } from '../base/clock.js'
+import { leaseName } from '../records/names.js'
+import type { KeyRecord } from '../records/record.js'
 import { NO_BYTES } from '../store/backend.js'
 import type { Store } from '../store/store.js'
+import { dependsOnOwner, type KeyState, stateOf } from './machine.js'
 
 const INSTANCE_CHARS = 16
 const ALIVE = Buffer.from('1')
@@ -12,19 +14,22 @@ export function instanceOf(owner: string): string {
   return owner.slice(0, INSTANCE_CHARS)
 }
 
-/** One lease for each instance, not each request, so a slow request costs no writes. */
+/** Shows that this instance is alive, and tells whether others are. With one lease for all its requests, a slow one costs no writes. */
 export class Leases {
-  readonly instance = randomBytes(INSTANCE_CHARS / 2).toString('hex')
+  readonly instance: string
   private serial = 0
-  private timer: NodeJS.Timeout | undefined
-  /** When a missing lease starts to mean something. */
-  private trustedFrom = 0
+  private timer: Timer | undefined
+  /** When a missing lease starts to mean that its instance is dead. */
+  private trustedFrom = Number.NEGATIVE_INFINITY
   private readonly checks = new Map<string, Promise<boolean>>()
 
   constructor(
     private readonly store: Store,
     readonly lease: number,
-  ) {}
+    private readonly clock: Clock,
+  ) {
+    this.instance = clock.randomBytes(INSTANCE_CHARS / 2).toString('hex')
+  }
 
   /** A token that names this instance and one attempt at a request. */
   newOwner(): string {
@@ -32,13 +37,14 @@ export class Leases {
     return this.instance + this.serial.toString(16).padStart(8, '0')
   }
 
+  /** Renews the lease now, and from now on. */
   start(): Promise<void> {
-    this.timer = setInterval(() => this.renew(), Math.min(this.lease / 4, 1000)).unref()
+    this.timer = this.clock.after(Math.min(this.lease / 4, 1000), () => this.start())
     return this.renew()
   }
 
   stop(): void {
-    clearInterval(this.timer)
+    this.clock.cancel(this.timer)
   }
 
   noteOutage(): void {
@@ -48,17 +54,19 @@ export class Leases {
   async renew(): Promise<void> {
     try {
       await this.store.extendTtl(leaseName(this.instance), NO_BYTES, ALIVE, this.lease)
-      this.trustedFrom = Math.min(this.trustedFrom, Date.now() + Math.min(this.lease, RECOVERY_MS))
+      this.trustedFrom = Math.min(this.trustedFrom, this.clock.monotonic() + Math.min(this.lease, RECOVERY_MS))
     } catch {
       this.noteOutage()
     }
   }
 
-  /** Whether a claim's owner may still be working on it. Only a reading: the owner can come back. */
-  async ownerIsAlive({ state, owner, until }: ClaimRecord): Promise<boolean> {
-    // The extra lease covers clocks that disagree.
-    if (state === 'unknown' || Date.now() > until + this.lease) return false
-    const instance = instanceOf(owner)
+  /** Asks the store only when the state depends on another instance's lease. */
+  async stateOf(record: KeyRecord): Promise<KeyState> {
+    const ownerIsAlive = dependsOnOwner(record) && (await this.isAlive(instanceOf(record.owner)))
+    return stateOf(record, ownerIsAlive, this.clock.now(), this.lease)
+  }
+
+  private async isAlive(instance: string): Promise<boolean> {
     if (instance === this.instance) return true
     let check = this.checks.get(instance)
     if (!check) {
@@ -68,10 +76,6 @@ export class Leases {
         .finally(() => this.checks.delete(instance))
       this.checks.set(instance, check)
     }
-    return (await check) || Date.now() < this.trustedFrom
+    return (await check) || this.clock.monotonic() < this.trustedFrom
   }
-}
-
-function leaseName(instance: string): string {
-  return `in${instance}`
 }

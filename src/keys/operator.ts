@@ -1,84 +1,54 @@
-import { STATUS_CODES } from 'node:http'
-import { setTimeout as sleep } from 'node:timers/promises'
+import { Alarm } from '../base/alarm.js'
+import type { Clock } from '../base/clock.js'
 import { serializeAnswer } from '../records/answer.js'
-import type { Details } from '../records/codec.js'
-import { namesOf } from '../records/names.js'
+import type { Codec, Details } from '../records/codec.js'
+import { ID, keyTag, lockName } from '../records/names.js'
 import { decodeNotes } from '../records/notes.js'
 import { decodeRecord, type KeyRecord } from '../records/record.js'
-import { KEY_TAG_CHARS, keyDigest } from '../request/identity.js'
-import { HEAD_BYTES, type StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
-import type { EntryNames } from '../store/store.js'
-import type { Context } from './types.js'
+import { HEAD_BYTES, mayHaveWritten, StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
+import type { EntryNames, Store } from '../store/store.js'
+import type { Report } from '../telemetry/events.js'
+import type { Leases } from './leases.js'
+import { judgeResolution, type KeyState, type Verdict } from './machine.js'
+import type { Filter, KeyInfo, Resolution, Resolved } from './operator-types.js'
 
-export const ID = /^[\da-f]{24}$/
 const DAY = 86_400_000
 const READ_AT_ONCE = 250
+const WRITE_TRIES = 4
 
-/** `stored` has an answer to replay; `done` ran, and has none. */
-export type KeyState = 'waiting' | 'running' | 'unknown' | 'stored' | 'done' | 'unreadable'
-
-export interface KeyInfo {
-  id: string
-  state: KeyState
-  key?: string
-  method?: string
-  path?: string
-  route?: string
-  startedAt?: string
-  deadlineAt?: string
-  locks?: string[]
-  /** Why the outcome is unknown, if the request's gateway could say. */
-  reason?: string
-  status?: number
-}
-
-export interface Filter {
-  unknown?: boolean
-  key?: string
-  route?: string
-  /** Milliseconds before now. */
-  since?: number
-}
-
-export interface Resolution {
-  force?: boolean
-  dryRun?: boolean
-  /** With an answer, the request ran. Without, it did not. */
-  answer?: { status: number; body: Buffer; contentType?: string }
-  /** For the audit line. */
-  by: string
-}
-
-export interface Resolved {
-  id: string
-  ok: boolean
-  result: string
+interface Parts {
+  store: Store
+  codec: Codec
+  leases: Leases
+  clock: Clock
+  report: Report
 }
 
 interface Examined {
   info: KeyInfo
   bytes: Buffer
-  record?: KeyRecord
+  /** Undefined for a record that cannot be read. */
+  found?: { record: KeyRecord; state: KeyState }
   details?: Details
 }
 
 /** What the `keys` command and the admin API can do. */
 export class Operator {
-  constructor(private readonly context: Pick<Context, 'store' | 'codec' | 'leases' | 'log'>) {}
+  constructor(private readonly parts: Parts) {}
 
   /** In pages, in no order. */
   async *list(filter: Filter): AsyncIterable<KeyInfo[]> {
+    // A scan may repeat a name. Only unfinished keys are checked for that, since the finished ones are too many.
     const listed = new Set<string>()
-    for await (const names of this.context.store.backend.names()) {
-      const found = await inChunks(
-        names.filter((name) => ID.test(name)),
-        (id) => this.examine(id, filter.unknown),
-      )
-      const infos = found.flatMap((one) =>
-        one && matches(one.info, filter) && this.hasKey(one, filter.key) ? [one.info] : [],
-      )
-      // A scan may repeat a name. Remembering every finished key would take too much memory.
-      yield infos.filter(({ id, status }) => status !== undefined || listed.size < listed.add(id).size)
+    for await (const names of this.parts.store.backend.names()) {
+      const ids = names.filter((name) => ID.test(name))
+      const page: KeyInfo[] = []
+      for (const one of await inChunks(ids, (id) => this.examine(id, filter.unknown))) {
+        if (!one || listed.has(one.info.id) || !this.matches(one, filter)) continue
+        if (one.found?.state !== 'done') listed.add(one.info.id)
+        page.push(one.info)
+      }
+      yield page
     }
   }
 
@@ -87,72 +57,61 @@ export class Operator {
   }
 
   resolve(ids: string[], resolution: Resolution): Promise<Resolved[]> {
+    const verb = resolution.answer ? 'completed' : 'released'
     return inChunks([...new Set(ids)], async (id) => {
-      const refusal = await this.resolveOne(id, resolution).catch(
-        (error: Error) => `the store failed: ${error.message}`,
-      )
-      const verb = resolution.answer ? 'completed' : 'released'
-      return { id, ok: !refusal, result: refusal ?? (resolution.dryRun ? `would be ${verb}` : verb) }
+      const verdict = await this.resolveOne(id, resolution).catch((error) => this.toRefusal(error, id))
+      if (verdict.kind === 'refuse') return { id, ok: false, result: verdict.reason }
+      return { id, ok: true, result: resolution.dryRun ? `would be ${verb}` : verb }
     })
   }
 
-  /** A finished record keeps only the start of its key's digest. */
-  private hasKey({ info, record }: Examined, key: string | undefined): boolean {
-    if (key === undefined) return true
-    if (info.key !== undefined) return info.key === key
-    const notes = record && decodeNotes(this.context.codec.unpackNotes(info.id, record))
-    return keyDigest(key).startsWith(notes?.keyTag ?? info.id.slice(0, KEY_TAG_CHARS))
-  }
-
-  /** Gives the reason for a refusal. */
-  private async resolveOne(id: string, resolution: Resolution): Promise<string | undefined> {
-    const { store, codec, log } = this.context
+  private async resolveOne(id: string, resolution: Resolution): Promise<Verdict> {
+    const { store, codec, clock, report } = this.parts
     const { answer, force = false, by } = resolution
-    const found = ID.test(id) ? await this.examine(id) : undefined
-    if (!found) return 'no such key'
-    const { info, bytes, record, details } = found
-    if (answer && !record) return 'its record is unreadable, so no retry could be matched to an answer'
-    // A finished record does not say how long it is kept, and a new one might expire sooner.
-    if (answer && record?.state === 'done') return 'it is known to have run, and its record cannot be replaced'
-    if (record?.sealed && record.state !== 'done' && !details) {
-      return 'its record is encrypted. Give the config that has its encryption key'
-    }
-    const objection = force ? undefined : objectionTo(info, Boolean(answer))
-    if (objection) return `${objection}. Use force if you are sure`
-    if (resolution.dryRun) return undefined
-
-    let replacement = VACATED
-    if (answer && record) {
-      const { status, body, contentType } = answer
-      const headers = status === 204 ? [] : ['Content-Length', String(body.length)]
-      if (contentType) headers.unshift('Content-Type', contentType)
-      const plain = serializeAnswer({ status, reason: STATUS_CODES[status] ?? '', headers, body: [body], next: '' })
-      replacement = await codec.packResult({ ...record, id, notes: codec.unpackNotes(id, record) }, status, plain)
-    }
-    const isClaim = record && record.state !== 'done'
     const action = answer ? 'complete' : 'release'
-    const audit = { audit: true, action, by, force, ...info, status: answer?.status }
+    const examined = ID.test(id) ? await this.examine(id) : undefined
+    if (!examined) return { kind: 'refuse', reason: 'no such key' }
+    const { info, bytes, found, details } = examined
+    const record = found?.record
+    const verdict = judgeResolution(
+      { action, force, canOpen: !record?.sealed || details !== undefined },
+      found,
+      clock.now(),
+    )
+    if (verdict.kind === 'refuse' || resolution.dryRun) return verdict
+
+    const result = answer && record && (await this.pack(id, record, answer))
     // Only the head is compared: it holds the owner and the state, and a stored answer may be large.
     const head = bytes.subarray(0, HEAD_BYTES)
-    const names: EntryNames = record ? namesOf(id, record, codec) : [id]
+    const names: EntryNames = record ? codec.namesOf(id, record) : [id]
     // Retries of a completed key must not run sooner than they could have while it was unknown.
-    const settle = (): Promise<0 | 1> =>
-      answer
-        ? store.replace(names, head, replacement, details?.ttl ?? DAY)
-        : store.settle(names, head, replacement, VACATED_TTL)
-    const isSettled = await persist(settle).catch((error: StoreError) => {
-      if (error.maybeWritten) log.warn(audit, `key may have been ${action}d`)
+    const write = (): Promise<boolean> =>
+      result ? store.replace(names, head, result, details?.ttl ?? DAY) : store.settle(names, head, VACATED, VACATED_TTL)
+    const facts = { by, force, ...info, status: answer?.status }
+    const isWritten = await this.persist(write).catch((error) => {
+      if (mayHaveWritten(error)) report({ type: 'key-resolved', action, isCertain: false, facts })
       throw error
     })
-    if (!isSettled) return 'it changed just now. Look at it again'
-    log.warn(audit, `key ${action}d`)
-    const locks = details?.locks.map((lock) => lock.id) ?? []
-    if (isClaim && locks.length > 0) await persist(() => store.unlock(locks, record.owner))
-    return undefined
+    if (!isWritten) return { kind: 'refuse', reason: 'it changed just now. Look at it again' }
+    report({ type: 'key-resolved', action, isCertain: true, facts })
+    const locks = details?.locks.map((lock) => lockName(lock.id)) ?? []
+    if (record && record.state !== 'done' && locks.length > 0)
+      await this.persist(() => store.unlock(locks, record.owner))
+    return verdict
   }
 
+  private pack(id: string, record: KeyRecord, answer: NonNullable<Resolution['answer']>): Buffer | Promise<Buffer> {
+    const { codec } = this.parts
+    const { status, reason, body, contentType } = answer
+    const headers = status === 204 ? [] : ['Content-Length', String(body.length)]
+    if (contentType) headers.unshift('Content-Type', contentType)
+    const plain = serializeAnswer({ status, reason, headers, body: [body], next: '' })
+    return codec.packResult({ ...record, id, notes: codec.unpackNotes(id, record) }, status, plain)
+  }
+
+  /** Undefined for a key that is free, or is of no interest. */
   private async examine(id: string, onlyUnknown = false): Promise<Examined | undefined> {
-    const { store, codec, leases } = this.context
+    const { store, codec, leases } = this.parts
     const bytes = await store.read(id)
     if (!bytes || store.backend.holderIn(bytes)) return undefined
     const record = decodeRecord(bytes)
@@ -160,47 +119,45 @@ export class Operator {
     if (record.state === 'done' && onlyUnknown) return undefined
     const startedAt = new Date(record.startedAt).toISOString()
     if (record.state === 'done') {
-      return {
-        info: { id, state: record.hasAnswer ? 'stored' : 'done', startedAt, status: record.status },
-        bytes,
-        record,
+      const info: KeyInfo = { id, state: record.hasAnswer ? 'stored' : 'done', startedAt, status: record.status }
+      return { info, bytes, found: { record, state: 'done' } }
+    }
+    const state = await leases.stateOf(record)
+    if (state === 'free') return undefined
+    const details = codec.unpackDetails(id, record)
+    const { key, method, path, route } = details ?? {}
+    const deadlineAt = new Date(record.until).toISOString()
+    const [locks, reason] = [details?.locks.map(({ label }) => label), details?.reason || undefined]
+    const info = { id, state, key, method, path, route, startedAt, deadlineAt, locks, reason }
+    return { info, bytes, found: { record, state }, details }
+  }
+
+  private matches({ info, found }: Examined, { unknown, key, route, since }: Filter): boolean {
+    if (unknown && info.state !== 'unknown') return false
+    if (route !== undefined && info.route !== route && info.route?.split(' ')[1] !== route) return false
+    if (since !== undefined && !(found && found.record.startedAt >= this.parts.clock.now() - since)) return false
+    if (key === undefined || info.key !== undefined) return key === undefined || info.key === key
+    // A finished record has only a tag of its key, in its notes or at the start of its ID.
+    const noted = found && decodeNotes(this.parts.codec.unpackNotes(info.id, found.record)).keyTag
+    return (noted ?? info.id).startsWith(keyTag(key))
+  }
+
+  /** Once a record is replaced its locks cannot be found again, so a hiccup of the store must not stop the job halfway. */
+  private async persist<T>(write: () => Promise<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await write()
+      } catch (error) {
+        if (tries === WRITE_TRIES || !(error instanceof StoreError)) throw error
+        await new Alarm(this.parts.clock).sleep(500)
       }
     }
-    const ownerIsAlive = await leases.ownerIsAlive(record)
-    if (!ownerIsAlive && record.state === 'waiting') return undefined
-    const details = codec.unpackDetails(id, record)
-    const { key, method, path, route, locks } = details ?? {}
-    const state = ownerIsAlive ? record.state : 'unknown'
-    const deadlineAt = new Date(record.until).toISOString()
-    const [labels, reason] = [locks?.map(({ label }) => label), details?.reason || undefined]
-    const info = { id, state, key, method, path, route, startedAt, deadlineAt, locks: labels, reason }
-    return { info, bytes, record, details }
   }
-}
 
-function objectionTo({ state, deadlineAt = '' }: KeyInfo, isCompletion: boolean): string | undefined {
-  if (state === 'waiting' || state === 'running') return `it is still ${state}`
-  if (state !== 'unknown') return 'it is known to have run'
-  if (!isCompletion && Date.parse(deadlineAt) > Date.now()) {
-    return `the upstream may be working on it until its deadline, ${deadlineAt}`
-  }
-  return undefined
-}
-
-function matches(info: KeyInfo, { unknown, route, since }: Filter): boolean {
-  if (unknown && info.state !== 'unknown') return false
-  if (route !== undefined && info.route !== route && info.route?.split(' ')[1] !== route) return false
-  return since === undefined || Date.parse(info.startedAt ?? '') >= Date.now() - since
-}
-
-/** Once a record is replaced its locks cannot be found again, so a hiccup of the store must not stop the job halfway. */
-async function persist<T>(write: () => Promise<T>, tries = 4): Promise<T> {
-  try {
-    return await write()
-  } catch (error) {
-    if (tries === 1) throw error
-    await sleep(500)
-    return persist(write, tries - 1)
+  private toRefusal(error: unknown, id: string): Verdict {
+    if (error instanceof StoreError) return { kind: 'refuse', reason: `the store failed: ${error.message}` }
+    this.parts.report({ type: 'bug', error, id })
+    return { kind: 'refuse', reason: 'an internal error, which the log shows' }
   }
 }
 

@@ -1,131 +1,147 @@
 import { Alarm } from '../base/alarm.js'
-import { Problem } from '../base/problem.js'
-import type { Claim } from '../keys/claim.js'
-import { instanceOf } from '../keys/leases.js'
-import type { Client, Context, Operation } from '../keys/types.js'
-import { StoreError } from '../store/backend.js'
-import type { Write } from '../store/retry-queue.js'
+import type { Clock } from '../base/clock.js'
+import type { WaitingRoom } from '../base/waiting-room.js'
+import { FENCE_COUNTER, ID_CHARS, lockName } from '../records/names.js'
+import { mayHaveWritten } from '../store/backend.js'
+import type { Write, WriteRetryQueue } from '../store/retry-queue.js'
+import type { Store } from '../store/store.js'
+import type { GrantMemory } from './grant-memory.js'
+import { Queues, type Waiter } from './queues.js'
 
-/** Renews the waiter's turn in the store, and notices a grant that has expired. Hand-over does not wait for it. */
+/** Renews the waiter's place in the store's queue, and notices a grant that has expired. */
 const RECHECK_MS = 250
-const ID_CHARS = 24
 /** An instance passes a lock among its own waiters for this long, which saves two round trips each time. */
-const TURN_MS = 40
+const LOCAL_HOLD_MS = 40
 
-const BUSY = new Problem(
-  'resource-busy',
-  'Another request holds a resource that this one needs, so this one did not run. Send it again.',
-)
-
-export interface Grant {
-  fence: number
-  /** When it was asked for, which is no later than when it began. */
-  since: number
-  /** After an unknown outcome the upstream may still be working, so the store keeps the locks. */
-  end(isOutcomeKnown: boolean): void
+export interface LockRequest {
+  ids: string[]
+  owner: string
+  /** How long to wait for the locks, and how long the grant lasts. */
+  wait: number
+  ttl: number
+  client: { readonly gone: boolean; whenGone(listener: () => void): void }
+  /** A write that must succeed together with the grant. If it gives false, the locks are given up again. */
+  confirm?(): Promise<boolean>
 }
 
-interface Waiter {
-  ids: string[]
-  alarm: Alarm
-  /** The owner that left its grant to this waiter, and when this instance's turn began. */
-  inherited: { from: string; turnStart: number } | undefined
+export interface Grant {
+  kind: 'granted'
+  fence: number
+  /** When it was asked for, on the monotonic clock. That is no later than when it began. */
+  since: number
+  /** Without `unlock`, the store keeps the locks until the grant expires. */
+  end(unlock: boolean): void
+}
+
+export type LockResult = Grant | { kind: 'busy' | 'overloaded' | 'client-left' | 'not-confirmed' }
+
+interface Parts {
+  store: Store
+  retries: WriteRetryQueue
+  waitingRoom: WaitingRoom
+  /** Undefined on a store that cannot forget. */
+  memory: GrantMemory | undefined
+  /** What the owners of this instance start with. */
+  instance: string
+  clock: Clock
 }
 
 /**
- * Requests queue here in order of arrival, and only one that is first for all its locks asks the store. It stays
- * first while it holds them. Once the instance has had its turn, the next one asks afresh, behind other instances.
+ * Requests queue here, and only one that is first for all its locks asks the store. When it is done it may hand
+ * the locks to the next one. After LOCAL_HOLD_MS of that, the next one asks afresh, behind other instances.
  */
 export class Locks {
-  private readonly queues = new Map<string, Waiter[]>()
+  private readonly queues = new Queues()
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly parts: Parts) {}
 
+  /** An unlock is announced as the lock's ID and the owner that left. */
   onMessage(text: string): void {
-    const first = this.queues.get(text.slice(0, ID_CHARS))?.[0]
-    if (first && instanceOf(text.slice(ID_CHARS)) !== this.context.leases.instance) first.alarm.ring()
+    if (!text.startsWith(this.parts.instance, ID_CHARS)) this.queues.wakeFirst(lockName(text.slice(0, ID_CHARS)))
   }
 
-  /** Undefined when the client has left. A grant comes with the claim marked as running. */
-  async acquire(operation: Operation, claim: Claim | undefined, client: Client): Promise<Grant | undefined> {
-    const { store, retries, leases, wakeups, observer, memory } = this.context
-    const { route, resources } = operation
-    const owner = claim?.owner ?? leases.newOwner()
-    const ids = resources.map(({ id }) => id)
-    const waiter: Waiter = { ids, alarm: new Alarm(), inherited: undefined }
-    for (const id of ids) if (!this.queues.get(id)?.push(waiter)) this.queues.set(id, [waiter])
-
-    const start = performance.now()
-    // Only once the store has replied, so that an outage does not queue an unlock for every request.
-    let asked = false
+  /** Unless it gives a grant, nothing is left held, even if it rejects. */
+  async acquire(request: LockRequest): Promise<LockResult> {
+    const { retries, waitingRoom, clock } = this.parts
+    const { owner, client } = request
+    const waiter: Waiter = { locks: request.ids.map(lockName), alarm: new Alarm(clock), inherited: undefined }
+    const giveUpAt = clock.monotonic() + request.wait
+    // Set only once the store has replied, so that an outage does not queue an unlock for every request.
+    const progress = { isInStore: false }
+    let result: LockResult | undefined
+    this.queues.join(waiter)
     try {
-      for (let slept = false; !client.gone; slept = true) {
-        const isFirst = this.isNext(waiter, 0)
-        if (isFirst) {
-          const { inherited } = waiter
-          const since = Date.now()
-          const ttl = route.deadline + leases.lease
-          const asking = store.lock(ids, owner, ttl, inherited?.from)
-          // An inherited grant is as good as made, so the claim travels with it.
-          const starting = inherited && claim?.start()
-          if (starting) await Promise.allSettled([asking, starting])
-          const fence = await asking
-          asked = true
-          if (fence) memory?.granted(owner, ids, ttl, fence)
-          await starting
-          if (fence) {
-            waiter.inherited = undefined
-            if (!inherited) await claim?.start()
-            return { fence, since, end: (isKnown) => this.end(waiter, owner, isKnown, inherited?.turnStart ?? since) }
-          }
-          if (inherited) throw BUSY
+      for (let hasSlept = false; !result; hasSlept = true) {
+        const isFirst = this.queues.isFirst(waiter)
+        if (client.gone) result = { kind: 'client-left' }
+        else if (isFirst) result = await this.ask(waiter, request, progress)
+        if (result) break
+        const left = giveUpAt - clock.monotonic()
+        if (left <= 0) result = { kind: 'busy' }
+        else if (!hasSlept && waitingRoom.isFull) result = { kind: 'overloaded' }
+        else {
+          if (!hasSlept) client.whenGone(() => waiter.alarm.ring())
+          await waitingRoom.sleep(waiter.alarm, isFirst ? Math.min(left, RECHECK_MS) : left)
         }
-        const left = route.lockWait - (performance.now() - start)
-        if (left <= 0) throw BUSY
-        if (!slept) client.whenGone(() => waiter.alarm.ring())
-        await wakeups.sleep(waiter.alarm, Math.ceil(isFirst ? Math.min(left, RECHECK_MS) : left), slept)
       }
-      this.end(waiter, owner, asked)
-      return undefined
+      return result
     } catch (error) {
-      if (error instanceof StoreError && error.maybeWritten) retries.undo(this.unlocking(ids, owner))
-      this.end(waiter, owner, asked || waiter.inherited !== undefined)
+      if (mayHaveWritten(error)) retries.undo(this.unlocking(waiter, owner))
       throw error
     } finally {
-      observer.lockWaited(route, (performance.now() - start) / 1000)
+      if (result?.kind !== 'granted') this.leave(waiter, owner, progress.isInStore)
     }
   }
 
-  private end(waiter: Waiter, owner: string, mustUnlock: boolean, turnStart = 0): void {
-    const { retries, memory } = this.context
-    const { ids, inherited } = waiter
-    if (mustUnlock) memory?.unlocked(owner)
-    const heir = this.queues.get(ids[0] as string)?.[1]
-    const needsSameLocks = heir?.ids.length === ids.length && heir.ids.every((id) => ids.includes(id))
-    if (mustUnlock && needsSameLocks && Date.now() - turnStart < TURN_MS && this.isNext(heir, 1)) {
-      heir.inherited = { from: owner, turnStart }
-    } else if (mustUnlock) {
-      retries.write(this.unlocking(ids, owner))
+  /** Undefined when another owner is ahead. */
+  private async ask(
+    waiter: Waiter,
+    request: LockRequest,
+    progress: { isInStore: boolean },
+  ): Promise<LockResult | undefined> {
+    const { store, memory, clock } = this.parts
+    const { locks, inherited } = waiter
+    const { owner, ttl, confirm } = request
+    const since = clock.monotonic()
+    const asking = store.lock(locks, FENCE_COUNTER, owner, ttl, inherited?.from).then((fence) => {
+      progress.isInStore = true
+      if (fence) memory?.granted(owner, locks, ttl, fence)
+      return fence
+    })
+    // An inherited grant is as good as made, so the confirmation travels with it.
+    const confirming = inherited && confirm?.()
+    if (confirming) await Promise.allSettled([asking, confirming])
+    const fence = await asking
+    if (!fence) return inherited && { kind: 'busy' }
+    waiter.inherited = undefined
+    if (inherited) memory?.unlocked(inherited.from)
+    if (confirm && !(await (confirming ?? confirm()))) return { kind: 'not-confirmed' }
+    return {
+      kind: 'granted',
+      fence,
+      since,
+      end: (unlock) => this.end(waiter, owner, unlock, inherited?.heldSince ?? since),
     }
-    if (inherited) retries.write(this.unlocking(ids, inherited.from))
-    this.leave(waiter)
   }
 
-  private isNext(waiter: Waiter, position: number): boolean {
-    return waiter.ids.every((id) => this.queues.get(id)?.[position] === waiter)
+  private end(waiter: Waiter, owner: string, unlock: boolean, heldSince: number): void {
+    const heir = unlock && this.parts.clock.monotonic() - heldSince < LOCAL_HOLD_MS && this.queues.heirOf(waiter)
+    if (heir) heir.inherited = { from: owner, heldSince }
+    this.leave(waiter, owner, unlock && !heir)
   }
 
-  private unlocking(ids: string[], owner: string): Write {
-    return { attempt: () => this.context.store.unlock(ids, owner) }
+  private leave(waiter: Waiter, owner: string, unlock: boolean): void {
+    this.queues.leave(waiter)
+    if (unlock) this.unlock(waiter, owner)
+    if (waiter.inherited) this.unlock(waiter, waiter.inherited.from)
   }
 
-  private leave(waiter: Waiter): void {
-    for (const id of waiter.ids) {
-      const queue = this.queues.get(id) as Waiter[]
-      const position = queue.indexOf(waiter)
-      queue.splice(position, 1)
-      if (queue.length === 0) this.queues.delete(id)
-      else if (position === 0) queue[0]?.alarm.ring()
-    }
+  private unlock(waiter: Waiter, owner: string): void {
+    this.parts.memory?.unlocked(owner)
+    this.parts.retries.write(this.unlocking(waiter, owner))
+  }
+
+  private unlocking({ locks }: Waiter, owner: string): Write {
+    return { attempt: () => this.parts.store.unlock(locks, owner) }
   }
 }

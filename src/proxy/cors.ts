@@ -1,5 +1,5 @@
 import { type HeaderLines, headerTokens, headerValues, withoutHeader } from '../base/headers.js'
-import type { Config } from '../config/load.js'
+import type { Config } from '../config/types.js'
 
 type Cors = Config['cors']
 

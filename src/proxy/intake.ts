@@ -1,8 +1,7 @@
 import type { Budget } from '../base/budget.js'
 import { headerValues } from '../base/headers.js'
 import { Problem } from '../base/problem.js'
-import { type Needs, namesFrom } from '../config/routes.js'
-import { describeChoices } from '../config/selector.js'
+import type { Needs } from '../config/types.js'
 import type { Outgoing } from '../http/exchange.js'
 import type { Operation } from '../keys/types.js'
 import type { Body } from '../request/body.js'
@@ -11,7 +10,7 @@ import { contentTypeOf, fingerprintOf, ignores } from '../request/fingerprint.js
 import { type Identity, identifyByDefault, identifyByRequest, identifyNamed } from '../request/identity.js'
 import { findKey, keyMissing } from '../request/key.js'
 import { resourcesOf } from '../request/resources.js'
-import type { RequestView } from '../request/view.js'
+import { describeChoices, type RequestView } from '../request/view.js'
 import type { BodyReader } from './body-reader.js'
 import type { Verifier } from './jwt.js'
 import { toOutgoing } from './outgoing.js'
@@ -99,9 +98,9 @@ export class Intake {
 
   private parse(bytes: Buffer): Body | Promise<Body> {
     const { view } = this
-    const { fields, ignore } = view.route
+    const { fields, ignored } = view.route
     const compressed = headerValues(view.headers, 'content-encoding').some((value) => !/^(identity)?$/i.test(value))
-    const wanted = { find: fields, ignore: ignore.length > 0 ? namesFrom(ignore, 'body') : [] }
+    const wanted = { find: fields, ignore: ignored.body }
     return this.context.bodies.read({ bytes, contentType: contentTypeOf(view), compressed, wanted })
   }
 

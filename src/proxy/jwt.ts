@@ -1,9 +1,11 @@
 import { createRemoteJWKSet, errors, type JWTVerifyGetKey, jwtVerify } from 'jose'
 import { LRUCache } from 'lru-cache'
+import type { Clock } from '../base/clock.js'
 import { type HeaderLines, headerValues } from '../base/headers.js'
 import { Problem } from '../base/problem.js'
-import type { Config } from '../config/load.js'
+import type { Config } from '../config/types.js'
 import type { Claims } from '../request/view.js'
+import type { Report } from '../telemetry/events.js'
 
 /** A verified token is trusted this long at most, so a withdrawn signing key takes effect. */
 const REMEMBER_MS = 60_000
@@ -18,7 +20,8 @@ export type Verifier = (headers: HeaderLines) => Claims | Promise<Claims>
 /** Gives the claims of a request's bearer token, or none if it has no token. */
 export function createVerifier(
   { jwks, issuer, audience }: NonNullable<Config['jwt']>,
-  warn: (text: string) => void,
+  clock: Clock,
+  report: Report,
 ): Verifier {
   const remote = createRemoteJWKSet(jwks, { cooldownDuration: 5000 })
   const verified = new LRUCache<string, { claims: Claims; until: number }>({
@@ -30,14 +33,14 @@ export function createVerifier(
     remote(header, token).catch((error: Error) => {
       const isTokensFault = [errors.JWKSNoMatchingKey, errors.JWKSMultipleMatchingKeys, errors.JOSENotSupported]
       if (isTokensFault.some((kind) => error instanceof kind)) throw error
-      warn(`cannot fetch the JWKS: ${error.message}`)
+      report({ type: 'warning', message: `cannot fetch the JWKS: ${error.message}` })
       throw NO_KEYS
     })
 
   const verify = async (token: string): Promise<Claims> => {
     try {
       const { payload } = await jwtVerify(token, keyFor, { issuer, audience })
-      const until = Math.min(Date.now() + REMEMBER_MS, (payload.exp ?? Number.POSITIVE_INFINITY) * 1000)
+      const until = Math.min(clock.now() + REMEMBER_MS, (payload.exp ?? Number.POSITIVE_INFINITY) * 1000)
       verified.set(token, { claims: payload, until })
       return payload
     } catch (error) {
@@ -55,6 +58,6 @@ export function createVerifier(
     const token = /^bearer\s+(.+)/i.exec(lines[0] ?? '')?.[1]
     if (!token) return {}
     const known = verified.get(token)
-    return known && Date.now() < known.until ? known.claims : verify(token)
+    return known && clock.now() < known.until ? known.claims : verify(token)
   }
 }

@@ -1,8 +1,8 @@
 import { once } from 'node:events'
 import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http'
 import { type AddressInfo, Server as NetServer, type Socket } from 'node:net'
+import type { Address } from '../base/address.js'
 import { LARGEST_HEAD } from '../base/headers.js'
-import type { Address } from '../config/address.js'
 import type { Handler } from './handler.js'
 
 /** Longer than the 60 s after which common load balancers drop an idle connection, so that they close first. */

@@ -4,7 +4,7 @@ import { endOfTurn } from '../base/clock.js'
 import type { HeaderLines } from '../base/headers.js'
 import { UNKNOWN_WITHOUT_KEY, UNREACHABLE } from '../base/problem.js'
 import type { Exchange, Head, Outcome, Outgoing, Receiver, Upstream } from '../http/exchange.js'
-import type { Observer } from '../keys/types.js'
+import type { Report } from '../telemetry/events.js'
 import { allowingHeaders } from './cors.js'
 import type { Reply } from './reply.js'
 
@@ -16,7 +16,7 @@ export class PassThrough implements Receiver {
   /** `alsoAllow` holds header names to add to a preflight's answer. */
   constructor(
     private readonly reply: Reply,
-    private readonly observer: Observer,
+    private readonly report: Report,
     private readonly onEndless: (reply: Reply) => void,
     private readonly alsoAllow?: string[],
   ) {}
@@ -31,7 +31,7 @@ export class PassThrough implements Receiver {
   }
 
   head(head: Head): void {
-    this.observer.upstreamAnswered(this.reply.route, (performance.now() - this.reply.start) / 1000)
+    this.report({ type: 'upstream-answered', route: this.reply.route, ms: performance.now() - this.reply.start })
     if (this.alsoAllow) head.headers = allowingHeaders(head.headers, this.alsoAllow)
     if (head.headers.some(isEventStream)) this.onEndless(this.reply)
     this.reply.begin(head)
@@ -52,7 +52,7 @@ export class PassThrough implements Receiver {
     } else if (outcome.kind === 'cut-off' || reply.gone) reply.end('passed')
     else if (outcome.kind === 'unknown') reply.refuse(UNKNOWN_WITHOUT_KEY)
     else {
-      this.observer.unreachable(reply.route, outcome.error)
+      this.report({ type: 'upstream-unreachable', route: reply.route, error: outcome.error })
       reply.refuse(UNREACHABLE)
     }
   }

@@ -1,5 +1,6 @@
-import { createCipheriv, createDecipheriv, createHmac, createSecretKey, type KeyObject, randomBytes } from 'node:crypto'
+import { createCipheriv, createDecipheriv, createHmac, createSecretKey, type KeyObject } from 'node:crypto'
 import { LRUCache } from 'lru-cache'
+import type { Clock } from '../base/clock.js'
 
 const ALGORITHM = 'aes-256-gcm'
 const SALT = 12
@@ -13,19 +14,23 @@ const TAG = 16
 export class Cipher {
   /** Tells apart what different keys wrote, and reveals nothing of them. */
   readonly writerId: string
-  private salt = randomBytes(SALT)
+  private salt: Buffer
   private counter = 0
   private readonly subkeys = new LRUCache<string, KeyObject[]>({ max: 1000 })
 
   /** The first key writes, and all read. */
-  constructor(private readonly keys: Buffer[]) {
+  constructor(
+    private readonly keys: Buffer[],
+    private readonly clock: Clock,
+  ) {
+    this.salt = clock.randomBytes(SALT)
     this.writerId = derive(keys[0] as Buffer, Buffer.from('id')).toString('hex', 0, 8)
   }
 
   /** `context` is authenticated, so that sealed bytes cannot be moved to another entry. */
   seal(plain: Buffer, context: string): Buffer {
     if (++this.counter === 2 ** 32) {
-      this.salt = randomBytes(SALT)
+      this.salt = this.clock.randomBytes(SALT)
       this.counter = 0
     }
     const nonce = Buffer.allocUnsafe(NONCE)

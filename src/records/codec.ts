@@ -1,10 +1,11 @@
 import { compress, compressSync, uncompress, uncompressSync } from 'lz4-napi'
-import type { Config } from '../config/load.js'
+import type { Clock } from '../base/clock.js'
 import { NO_BYTES } from '../store/backend.js'
-import type { Store } from '../store/store.js'
+import type { EntryNames, Store } from '../store/store.js'
 import { type Answer, parseAnswer } from './answer.js'
 import { Cipher } from './cipher.js'
 import { type Dictionary, DictionaryStore } from './compression/dictionary-store.js'
+import { callerGuard, fingerprintGuard } from './names.js'
 import { notesLength } from './notes.js'
 import {
   type ClaimRecord,
@@ -44,9 +45,9 @@ export class Codec {
   readonly dictionaries: DictionaryStore
   private readonly cipher: Cipher | undefined
 
-  constructor(store: Store, { encryptionKeys }: Config['store']) {
-    this.cipher = encryptionKeys.length > 0 ? new Cipher(encryptionKeys) : undefined
-    this.dictionaries = new DictionaryStore(store, this.cipher)
+  constructor(store: Store, encryptionKeys: Buffer[], clock: Clock) {
+    this.cipher = encryptionKeys.length > 0 ? new Cipher(encryptionKeys, clock) : undefined
+    this.dictionaries = new DictionaryStore(store, this.cipher, clock)
   }
 
   packClaim(subject: Subject & { owner: string }, state: ClaimState, until: number, details: Details): Buffer {
@@ -89,6 +90,15 @@ export class Codec {
       guards: names,
       reason: reason ? JSON.parse(reason) : '',
     }
+  }
+
+  /** A claim lists its guards. A result does not, so some of its guards may be missed, and are left to expire. */
+  namesOf(id: string, record: KeyRecord): EntryNames {
+    if (!record.hasGuards) return [id]
+    const listed = record.state === 'done' ? undefined : this.unpackDetails(id, record)?.guards
+    const byCaller = record.format === 1 ? [] : [callerGuard(id, record.caller)]
+    const guards = listed ?? [fingerprintGuard(id, record.fingerprint), ...byCaller]
+    return [id, ...guards.filter((guard) => guard !== id)]
   }
 
   /** Still encoded. No bytes when there are none, or no configured key opens them. */

@@ -17,7 +17,7 @@ const HAS_ANSWER = 16
 const HAS_NOTES = 32
 const STRAY = 64
 
-export const OWNER_BYTES = 12
+const OWNER_BYTES = 12
 const CLAIM_HEAD = 52
 const RESULT_HEAD = 33
 /** Enough of any record for `decodeHead`. */

@@ -1,10 +1,9 @@
 import { headerValues } from '../base/headers.js'
 import { Problem } from '../base/problem.js'
-import { namesFrom } from '../config/routes.js'
-import { describeChoices, type Template } from '../config/selector.js'
+import type { Template } from '../config/types.js'
 import { byName, hostName } from './format-1.js'
 import { isVolatileCookie, kindOfHeader } from './header-kinds.js'
-import { cookiesIn, type RequestView, select } from './view.js'
+import { cookiesIn, describeChoices, type RequestView, select } from './view.js'
 
 /** A header or cookie that counts towards the default caller, under its selector's name: `header.sudo`. */
 export type Trait = [name: string, value: string]
@@ -24,7 +23,7 @@ export function traitsOf({ headers, route, signIn }: RequestView, strict: boolea
     else if (value !== undefined) traits.push([`header.${name}`, value])
   }
   if (signIn && headerValues(headers, 'authorization').length === 0) traits.push(['header.authorization', signIn])
-  if (hasCookies && !namesFrom(route.ignore, 'header').includes('cookie')) {
+  if (hasCookies && !route.ignored.header.includes('cookie')) {
     for (const [name, value] of cookiesIn(headers)) {
       if (isVolatileCookie(name)) continue
       // Names are logged, and a bare base64 token looks like a name with no value.
@@ -52,7 +51,7 @@ export function namedCaller(view: RequestView, templates: Template[]): string | 
     const values = fill(view, template)
     if (values === undefined) continue
     // The same value in another place is another caller. The first is unmarked, so adding a fallback keeps its keys.
-    return template === templates[0] ? values : `${describeChoices([template]).toLowerCase()}\n${values}`
+    return template === templates[0] ? values : `${template.places.toLowerCase()}\n${values}`
   }
   return undefined
 }

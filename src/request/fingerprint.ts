@@ -1,6 +1,6 @@
 import { digest } from '../base/digest.js'
 import { headerValues } from '../base/headers.js'
-import { namesFrom, type Route } from '../config/routes.js'
+import type { Route } from '../config/types.js'
 import { mediaType } from './body.js'
 import { parseForm } from './form.js'
 import type { RequestView } from './view.js'
@@ -11,7 +11,7 @@ export function fingerprintOf(view: RequestView, key: string): string {
   const { route, method } = view
   const query =
     view.query && !ignores(route, 'query')
-      ? parseForm(view.query, { find: [], ignore: namesFrom(route.ignore, 'query') }).canonical
+      ? parseForm(view.query, { find: [], ignore: route.ignored.query }).canonical
       : ''
   const type = ignores(route, 'header.content-type') ? '' : mediaType(contentTypeOf(view))
   const body = ignores(route, 'body') ? '' : view.body?.identity
@@ -31,7 +31,7 @@ export function ignores(route: Route, text: string): boolean {
 /** The path as sent, less the segments that the route ignores. */
 export function pathOf({ route, path, segments }: RequestView): string {
   if (route.ignore.length === 0) return path
-  const ignored = namesFrom(route.ignore, 'path').map((name) => route.pattern?.segments.indexOf(`:${name}`) ?? -1)
+  const ignored = route.ignored.path.map((name) => route.pattern?.segments.indexOf(`:${name}`) ?? -1)
   if (!ignored.some((position) => position >= 0)) return path
   return JSON.stringify(segments.map((segment, position) => (ignored.includes(position) ? null : segment)))
 }

@@ -1,11 +1,11 @@
-import { digest } from '../base/digest.js'
+import { callerGuard, keyId, namedCallerId, requestId, targetId } from '../records/names.js'
 import { type Trait, traitsOf } from './caller.js'
 import { pathOf } from './fingerprint.js'
 import { defaultCallerDigest, format1Caller } from './format-1.js'
 import { isPlainPath, pathReadings } from './target.js'
 import type { RequestView } from './view.js'
 
-// The IDs derived in this file are stored. A change to one makes old keys look new, and runs them again.
+// What goes into an ID is part of the stored format. A change to it makes old keys look new, and runs them again.
 
 /** Who sent which key. */
 export interface Identity {
@@ -31,25 +31,12 @@ export interface Identity {
 const DASHED_UUID = /[\da-f]{8}-[\da-f]{4}-[47][\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}/i
 const BARE_UUID = /(?<![\da-f])[\da-f]{12}[47][\da-f]{3}[89ab][\da-f]{15}(?![\da-f])/i
 
-/** IDs of one key start alike, so that its records can be found. The first two characters choose the Cluster slot. */
-export const KEY_TAG_CHARS = 8
-
-export function keyDigest(key: string): string {
-  return digest(`key\n${key}`)
-}
-
-/** Stands for a key and a default caller. In format 1 it is the name of the record itself. */
-export function callerGuard(id: string, caller: string): string {
-  return id.slice(0, 2) + caller.slice(2)
-}
-
 /** Without `caller`, the ID never depends on who seems to be asking, since that is a guess. */
 export function identifyByDefault(view: RequestView, key: string): Identity {
-  const shared = keyDigest(key)
   const isDashed = DASHED_UUID.test(key)
   // Nobody picks the same random UUID by chance, so it is one operation wherever it is sent.
   const isRandom = isDashed || BARE_UUID.test(key)
-  const id = isRandom ? shared : shared.slice(0, KEY_TAG_CHARS) + targetDigest(view, key).slice(KEY_TAG_CHARS)
+  const id = isRandom ? keyId(key) : targetId(key, view.method, normalPath(view))
   const traits = traitsOf(view, !isRandom)
   const text = callerText(traits)
   const caller = defaultCallerDigest(key, text)
@@ -58,7 +45,7 @@ export function identifyByDefault(view: RequestView, key: string): Identity {
     return formerText === text ? caller : defaultCallerDigest(key, formerText)
   }
   const callers = isDashed ? [] : isRandom ? [former()] : [...new Set([former(), caller])]
-  const callerGuards = callers.map((one) => callerGuard(shared, one))
+  const callerGuards = callers.map((one) => callerGuard(id, one))
   return { key, id, caller, format1Caller: former, who: undefined, traits, callerGuards, isStray: false }
 }
 
@@ -66,12 +53,12 @@ export function identifyNamed(view: RequestView, key: string, who: string): Iden
   const { route } = view
   const isStray = route.doubtsStrays && isMisspelled(view)
   const traits = route.doubtsStrays ? traitsOf(view, true) : []
-  return named(key, digest(`named\n${key}\n${who}`), who, traits, isStray)
+  return named(key, namedCallerId(key, who), who, traits, isStray)
 }
 
 /** For `key: request`. */
 export function identifyByRequest(fingerprint: string, who: string): Identity {
-  return named('', digest(`request\n${fingerprint}\n${who}`), who, [], false)
+  return named('', requestId(fingerprint, who), who, [], false)
 }
 
 function named(key: string, caller: string, who: string, traits: Trait[], isStray: boolean): Identity {
@@ -82,10 +69,9 @@ function isMisspelled({ route: { pattern }, target, path }: RequestView): boolea
   return pattern !== undefined && !(target === path && isPlainPath(path) && pattern.spelling.test(path))
 }
 
-/** The method and the path. Spellings that some server reads as one path count as one. */
-function targetDigest(view: RequestView, key: string): string {
-  const path = (pathReadings(pathOf(view))[0] as string[]).join('/').toLowerCase()
-  return digest(`target\n${key}\n${view.method}\n${path}`)
+/** Spellings that some server reads as one path count as one. */
+function normalPath(view: RequestView): string {
+  return (pathReadings(pathOf(view))[0] as string[]).join('/').toLowerCase()
 }
 
 /** For the usual API client this is format 1's text as well, which saves an entry for each key. */

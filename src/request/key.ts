@@ -1,6 +1,6 @@
 import { Problem } from '../base/problem.js'
-import { describeChoices, type Selector, type Template } from '../config/selector.js'
-import { type RequestView, select } from './view.js'
+import type { Selector, Template } from '../config/types.js'
+import { describeChoices, type RequestView, select } from './view.js'
 
 const USABLE = /^[\x20-\x7e]{1,255}$/
 // RFC 9651, section 3.3.3: the form that the IETF draft asks for

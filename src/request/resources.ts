@@ -1,7 +1,7 @@
 import { unescape as percentDecode } from 'node:querystring'
-import { digest } from '../base/digest.js'
 import { Problem } from '../base/problem.js'
-import type { Selector, Template } from '../config/selector.js'
+import type { Selector, Template } from '../config/types.js'
+import { lockId } from '../records/names.js'
 import { utf8 } from './target.js'
 import { type RequestView, select } from './view.js'
 
@@ -34,7 +34,7 @@ function resourceOf(view: RequestView, template: Template): Resource {
     const secret = typeof part !== 'string' && (part.source === 'cookie' || SECRET_NAME.test(part.name))
     label += secret ? `{${part.text}}` : text
   }
-  return { id: digest(name), label }
+  return { id: lockId(name), label }
 }
 
 function nameFrom(view: RequestView, selector: Selector): string {

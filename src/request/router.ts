@@ -1,4 +1,4 @@
-import type { Route } from '../config/routes.js'
+import type { Route } from '../config/types.js'
 import { pathReadings } from './target.js'
 
 export interface Match {

@@ -1,7 +1,6 @@
 import { unescape as percentDecode } from 'node:querystring'
 import { type HeaderLines, headerValues } from '../base/headers.js'
-import type { Route } from '../config/routes.js'
-import type { Selector } from '../config/selector.js'
+import type { Route, Selector, Template } from '../config/types.js'
 import type { Body } from './body.js'
 import type { Occurrence } from './fields.js'
 import { parseForm } from './form.js'
@@ -47,6 +46,11 @@ export function select(view: RequestView, { source, name }: Selector): Occurrenc
       return [exactly(typeof claim === 'object' ? undefined : String(claim))]
     }
   }
+}
+
+/** How messages name a list of templates, of which the first present wins. */
+export function describeChoices(templates: Template[]): string {
+  return templates.map(({ places }) => places).join(' or ')
 }
 
 function cookieValues(headers: HeaderLines, name: string): string[] {

@@ -17,22 +17,36 @@ export type Verb = (typeof Verb)[keyof typeof Verb]
 
 /** A name that a claim needs, and the entry that it points to. One that holds a value of its own is held by itself. */
 export interface TakenGuard {
+  kind: 'guarded'
   guard: string
   heldBy: string
 }
 
-/** Bytes that were found, a guard in the way, a fence, or 1 and 0 for done and not done. */
-export type Result = Buffer | TakenGuard | number
+/** `restore` gives only the first HEAD_BYTES of what it found. */
+export interface Occupied {
+  kind: 'occupied'
+  bytes: Buffer
+}
+
+export type ClaimResult = { kind: 'claimed'; wasVacated: boolean } | Occupied | TakenGuard
+export type RestoreResult = { kind: 'restored' } | Occupied
+export type Result = ClaimResult | RestoreResult | Buffer | number | boolean | undefined
+
+export const CLAIMED: ClaimResult = { kind: 'claimed', wasVacated: false }
+export const CLAIMED_VACATED: ClaimResult = { kind: 'claimed', wasVacated: true }
+export const RESTORED: RestoreResult = { kind: 'restored' }
+
+/** Names that start with the same this many characters are a group, and can be used in one operation. */
+export const GROUP_CHARS = 2
 
 export interface Op {
   verb: Verb
-  /** Names with the same first two characters can be used together. */
   names: string[]
   expected: Buffer
   value: Buffer
   ttl: number
   resolve(result: Result): void
-  reject(error: StoreError): void
+  reject(error: unknown): void
 }
 
 export class StoreError extends Error {
@@ -40,16 +54,23 @@ export class StoreError extends Error {
     message: string,
     /** False only when the operation certainly had no effect and never will. */
     readonly maybeWritten: boolean,
+    /** A sentence that clients may be shown, for a cause that only the operator can remove. */
+    readonly advice?: string,
   ) {
     super(message)
   }
+}
+
+/** After a bug, nobody knows. */
+export function mayHaveWritten(error: unknown): boolean {
+  return !(error instanceof StoreError) || error.maybeWritten
 }
 
 export interface StoreEvents {
   /** The store became usable, or stopped being so for the reason given. */
   state(trouble: string | undefined): void
   warning(message: string): void
-  batch(seconds: number, failed: boolean): void
+  batch(ms: number, failed: boolean): void
   /** An announcement from any instance. Without this handler the backend does not listen. */
   message?(text: string): void
   /**
@@ -64,7 +85,7 @@ export interface Finding {
   text: string
 }
 
-export interface Report {
+export interface Inspection {
   findings: Finding[]
   /** The bytes that a key may use in all, where there is a limit. */
   capacity?: number
@@ -90,7 +111,7 @@ export interface Backend {
   names(): AsyncIterable<string[]>
   /** The bytes that these entries take, with the store's own overhead. */
   sizeOf(names: string[]): Promise<number>
-  inspect(): Promise<Report>
+  inspect(): Promise<Inspection>
   close(): Promise<void>
 }
 
@@ -103,9 +124,8 @@ export const VACATED_TTL = 8 * 86_400_000
 /** How much of an entry `restore` gives back. */
 export const HEAD_BYTES = 64
 
-/** All locks share one group, so that any of them can be granted together. */
-export const LOCK_GROUP = 'lk'
-export const FENCE_NAME = `${LOCK_GROUP}fence`
+/** How long a refused owner keeps its place in a lock's queue without asking again. */
+export const QUEUE_PLACE_MS = 1000
 export const FENCE_TTL = 7 * 86_400_000
 
 export function startsWith(bytes: Buffer, prefix: Buffer): boolean {

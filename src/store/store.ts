@@ -1,20 +1,8 @@
-import {
-  type Backend,
-  FENCE_NAME,
-  FENCE_TTL,
-  LOCK_GROUP,
-  NO_BYTES,
-  type Op,
-  type Result,
-  type TakenGuard,
-  Verb,
-} from './backend.js'
+import type { Clock } from '../base/clock.js'
+import { type Backend, type ClaimResult, NO_BYTES, type Op, type RestoreResult, type Result, Verb } from './backend.js'
 
 /** An entry's name, then its guards: further names that point to it, and are taken, renewed and freed with it. */
 export type EntryNames = [name: string, ...guards: string[]]
-
-/** What stood in a claim's way: the entry's own bytes, or a guard that is taken. */
-export type ClaimConflict = Buffer | TakenGuard
 
 /**
  * Atomic primitives on opaque bytes. Each is safe to repeat, is durable when it resolves, and rejects with
@@ -26,62 +14,70 @@ export class Store {
   constructor(
     readonly backend: Backend,
     readonly timeout: number,
+    private readonly clock: Clock,
   ) {}
 
-  /** Gives 0 when the entry is absent. */
-  read(name: string): Promise<Buffer | 0> {
+  read(name: string): Promise<Buffer | undefined> {
     return this.submit(Verb.read, [name], NO_BYTES, NO_BYTES, 0)
   }
 
   /**
-   * Writes the entry if it is absent or starts with `replacing`, and nothing else holds a guard. Gives 1 then,
-   * or 2 if it had been vacated.
+   * Writes the entry if it is absent or starts with `replacing`, and no other entry holds one of its guards.
    * A claim that is delayed on its way never takes effect later than `timeout` after it has failed.
    */
-  claim(names: EntryNames, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<ClaimConflict | 1 | 2> {
+  claim(names: EntryNames, value: Buffer, ttl: number, replacing: Buffer = NO_BYTES): Promise<ClaimResult> {
     return this.submit(Verb.claim, names, replacing, value, ttl)
   }
 
-  /** Overwrites the entry if it starts with `expected` or was lost, even in a full store. No bytes delete it. */
-  settle(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+  /**
+   * Overwrites the entry if it starts with `expected` or is absent, and says whether it did. It works even in a
+   * full store. An empty value deletes the entry.
+   */
+  settle(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<boolean> {
     return this.submit(Verb.settle, names, expected, value, ttl)
   }
 
   /** As `settle`, except that the entry never expires sooner than it would have. */
-  replace(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+  replace(names: EntryNames, expected: Buffer, value: Buffer, ttl: number): Promise<boolean> {
     return this.submit(Verb.replace, names, expected, value, ttl)
   }
 
-  /**
-   * Writes back an entry that was first written `age` ms ago, if it is absent or was vacated before that. Gives 1
-   * then, and otherwise the first bytes of what is there.
-   */
-  restore(names: EntryNames, value: Buffer, ttl: number, age: number): Promise<Buffer | 1> {
+  /** Overwrites the entry, whatever it holds. An empty value deletes it. */
+  set(name: string, value: Buffer, ttl: number): Promise<unknown> {
+    return this.settle([name], NO_BYTES, value, ttl)
+  }
+
+  /** Writes back an entry that was first written `age` ms ago, if it is absent or was vacated before that. */
+  restore(names: EntryNames, value: Buffer, ttl: number, age: number): Promise<RestoreResult> {
     return this.submit(Verb.restore, names, Buffer.from(String(age)), value, ttl)
   }
 
-  /** Makes the entry last at least `ttl`, writing it if absent. Gives 0 if it does not start with `expected`. */
-  extendTtl(name: string, expected: Buffer, value: Buffer, ttl: number): Promise<0 | 1> {
+  /** Makes the entry last at least `ttl`, and writes it if it is absent. False if it does not start with `expected`. */
+  extendTtl(name: string, expected: Buffer, value: Buffer, ttl: number): Promise<boolean> {
     return this.submit(Verb.extendTtl, [name], expected, value, ttl)
   }
 
   /**
-   * Grants all the locks and gives a fence, or grants none and gives 0. A refused owner keeps its turn briefly.
-   * Locks that `from` holds pass straight to the new owner, ahead of any waiter.
+   * Grants all the locks and gives the next fence of `counter`, or grants none. A refused owner keeps its place in
+   * each lock's queue for a short time. Locks that `from` holds pass straight to the new owner, ahead of any waiter.
    */
-  lock(ids: string[], owner: string, ttl: number, from?: string): Promise<number> {
-    const names = [...ids.map(lockName), FENCE_NAME]
-    return this.submit(Verb.lock, names, from ? Buffer.from(from) : NO_BYTES, Buffer.from(owner), ttl)
+  lock(locks: string[], counter: string, owner: string, ttl: number, from?: string): Promise<number | undefined> {
+    return this.submit(Verb.lock, [...locks, counter], from ? Buffer.from(from) : NO_BYTES, Buffer.from(owner), ttl)
   }
 
-  /** Writes back a grant, whoever else holds the locks. Gives 1 if it was lost. */
-  regrant(ids: string[], owner: string, ttl: number): Promise<0 | 1> {
-    return this.submit(Verb.regrant, ids.map(lockName), NO_BYTES, Buffer.from(owner), ttl)
+  /** Gives up a grant or a place in the queue. Each lock that others wait for is announced, followed by the owner. */
+  unlock(locks: string[], owner: string): Promise<unknown> {
+    return this.submit(Verb.unlock, locks, NO_BYTES, Buffer.from(owner), 0)
   }
 
-  /** Keeps later fences above this one. */
-  raiseFence(fence: number): Promise<1> {
-    return this.submit(Verb.raiseFence, [FENCE_NAME], NO_BYTES, Buffer.from(String(fence)), FENCE_TTL)
+  /** Writes back a grant, whoever else holds the locks. True if it was missing. */
+  regrant(locks: string[], owner: string, ttl: number): Promise<boolean> {
+    return this.submit(Verb.regrant, locks, NO_BYTES, Buffer.from(owner), ttl)
+  }
+
+  /** Keeps the later fences of `counter` above this one. */
+  raiseFence(counter: string, fence: number): Promise<unknown> {
+    return this.submit(Verb.raiseFence, [counter], NO_BYTES, Buffer.from(String(fence)), 0)
   }
 
   /** Lists `member` in a set for `ttl`, and gives the set: a line of "member expiry text" for each live member. */
@@ -89,14 +85,9 @@ export class Store {
     return this.submit(Verb.enrol, [name], Buffer.from(member), Buffer.from(text), ttl)
   }
 
-  /** Gives up a grant or a turn. Where others wait, each lock's ID is announced, followed by the owner. */
-  unlock(ids: string[], owner: string): Promise<1> {
-    return this.submit(Verb.unlock, ids.map(lockName), NO_BYTES, Buffer.from(owner), 0)
-  }
-
   /** Tells every instance, at most once. Announcements only shorten waits; nothing depends on them. */
   announce(text: string): void {
-    this.submit(Verb.announce, [FENCE_NAME], NO_BYTES, Buffer.from(text), 0).catch(() => {})
+    this.submit(Verb.announce, [], NO_BYTES, Buffer.from(text), 0).catch(() => {})
   }
 
   private submit<T extends Result>(
@@ -108,17 +99,17 @@ export class Store {
   ): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       const op: Op = { verb, names, expected, value, ttl, resolve: resolve as Op['resolve'], reject }
-      if (this.queue.push(op) === 1) setImmediate(this.flush)
+      if (this.queue.push(op) === 1) this.clock.soon(this.flush)
     })
   }
 
   private readonly flush = (): void => {
     const ops = this.queue
     this.queue = []
-    this.backend.run(ops)
+    try {
+      this.backend.run(ops)
+    } catch (bug) {
+      for (const op of ops) op.reject(bug)
+    }
   }
-}
-
-function lockName(id: string): string {
-  return LOCK_GROUP + id
 }

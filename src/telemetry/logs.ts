@@ -1,87 +1,90 @@
 import { LRUCache } from 'lru-cache'
 import type { Logger } from 'pino'
-import type { Route } from '../config/routes.js'
-import type { RecoveryObserver, RecoveryReport } from '../keys/recovery/recovery.js'
-import type { Disposition, Observer } from '../keys/types.js'
-import type { Reporter } from '../proxy/handler.js'
-import type { Reply } from '../proxy/reply.js'
-import type { Metrics } from './metrics.js'
+import type { Event, RecoveryReport } from './events.js'
 
 const QUIET_MS = 10_000
-/** A flood of refusals logs no more than this many in each quiet period. */
-const MOST_MISMATCHES = 1000
+/** A flood of refusals or of bugs logs no more than this many lines in each quiet period. */
+const MOST_IN_A_FLOOD = 1000
 
-/** Turns what happens into metrics and log lines. Queries, header values and bodies never reach either. */
-export class Telemetry implements Observer, RecoveryObserver, Reporter {
+/** Turns events into log lines. */
+export class Logs {
   private readonly recent = new LRUCache<string, true>({ max: 100, ttl: QUIET_MS })
-  private mismatches = { count: 0, until: 0 }
+  private readonly floods = new LRUCache<Event['type'], { count: number }>({ max: 10, ttl: QUIET_MS })
+  private wasStoreDown = false
 
   constructor(
-    private readonly metrics: Metrics,
     private readonly log: Logger,
     private readonly accessLog: boolean,
   ) {}
 
-  answered({ route, req, path, status, id, start }: Reply, outcome: Disposition): void {
-    const { requests } = this.metrics.of(route)
-    requests.set(outcome, (requests.get(outcome) ?? 0) + 1)
-    if (!this.accessLog) return
-    const ms = Math.round((performance.now() - start) * 10) / 10
-    this.log.info({ method: req.method, path, route: route.name, status, outcome, id, ms }, 'request')
+  record(event: Event): void {
+    const { log } = this
+    switch (event.type) {
+      case 'answered': {
+        if (!this.accessLog) return
+        const { method, path, route, status, outcome, id, ms } = event
+        return log.info(
+          { method, path, route: route.name, status, outcome, id, ms: Math.round(ms * 10) / 10 },
+          'request',
+        )
+      }
+      case 'upstream-unreachable': {
+        const { message, code } = event.error as NodeJS.ErrnoException
+        return this.warnOnce(`cannot reach ${event.route.upstream}: ${message || code}`)
+      }
+      case 'answer-not-stored':
+        return log.warn(
+          { id: event.id, status: event.status },
+          'answer not stored: an operator or a retry replaced the claim',
+        )
+      case 'left-unknown': {
+        const { id, method, path, route, reason } = event
+        return log.warn({ id, method, path, route: route.name, reason }, 'outcome unknown')
+      }
+      case 'caller-mismatch':
+        if (this.isFlooding(event)) return
+        return log.warn({ id: event.id, route: event.route.name, differed: event.differed() }, 'caller mismatch')
+      case 'stray-taken-over':
+        return log.warn({ id: event.id }, 'key taken over from a request to another spelling of the path')
+      case 'key-resolved': {
+        const { action, isCertain, facts } = event
+        return log.warn({ audit: true, action, ...facts }, `key ${isCertain ? '' : 'may have been '}${action}d`)
+      }
+      case 'store-state':
+        if (event.trouble) this.warnOnce(`store unavailable, so protected requests get 503: ${event.trouble}`)
+        else if (this.wasStoreDown) log.info('store available')
+        this.wasStoreDown = event.trouble !== undefined
+        return
+      case 'store-changed':
+        return log.warn(
+          'store has a new primary, so new keys wait until the gateways have written back what they remember',
+        )
+      case 'store-recovered':
+        return this.recovered(event)
+      case 'warning':
+        return this.warnOnce(event.message)
+      case 'bug':
+        if (this.isFlooding(event)) return
+        return log.error({ err: event.error, id: event.id }, 'internal error')
+    }
   }
 
-  keylessWrite(route: Route): void {
-    this.metrics.of(route).keyless_writes++
-  }
-
-  upstreamAnswered(route: Route, seconds: number): void {
-    this.metrics.upstreamAnswered(route, seconds)
-  }
-
-  lockWaited(route: Route, seconds: number): void {
-    this.metrics.lockWaited(route, seconds)
-  }
-
-  leftUnknown(route: Route): void {
-    this.metrics.of(route).unknown_keys++
-  }
-
-  stored(route: Route, answerBytes: number, storedBytes: number): void {
-    const tally = this.metrics.of(route)
-    tally.answer_bytes += answerBytes
-    tally.stored_bytes += storedBytes
-  }
-
-  unreachable({ upstream }: Route, error: Error): void {
-    this.warn(`cannot reach ${upstream}: ${error.message || (error as NodeJS.ErrnoException).code}`)
-  }
-
-  callerDiffered(route: Route, id: string, differed: () => string[] | undefined): void {
-    const now = performance.now()
-    if (now > this.mismatches.until) this.mismatches = { count: 0, until: now + QUIET_MS }
-    if (++this.mismatches.count > MOST_MISMATCHES) return
-    this.log.warn({ id, route: route.name, differed: differed() }, 'caller mismatch')
-  }
-
-  storeChanged(): void {
-    this.metrics.storeChanges.inc()
-    this.log.warn('store has a new primary, so new keys wait until the gateways have written back what they remember')
-  }
-
-  storeRecovered({ verdict, restored, grants, silent, lostBefore }: RecoveryReport): void {
-    const { metrics, log } = this
-    metrics.restoredKeys.inc(restored)
-    if (verdict === 'intact') return log.info('store lost nothing')
-    metrics.storeLosses.inc()
-    metrics.lostBefore.set(lostBefore / 1000)
+  private recovered({ verdict, restored, grants, silent, lostBefore }: RecoveryReport): void {
+    if (verdict === 'intact') return this.log.info('store lost nothing')
     const facts = { restored, grants, silent, lostBefore: new Date(lostBefore).toISOString() }
-    log.error(facts, verdict === 'lost' ? 'store lost data' : 'store may have lost data')
+    this.log.error(facts, verdict === 'lost' ? 'store lost data' : 'store may have lost data')
   }
 
   /** An outage would otherwise log a line for every request. */
-  warn(message: string): void {
+  private warnOnce(message: string): void {
     if (this.recent.has(message)) return
     this.recent.set(message, true)
     this.log.warn(message)
+  }
+
+  private isFlooding({ type }: Event): boolean {
+    const flood = this.floods.get(type) ?? { count: 0 }
+    if (flood.count === 0) this.floods.set(type, flood)
+    return ++flood.count > MOST_IN_A_FLOOD
   }
 }

@@ -1,9 +1,9 @@
-import { Counter, collectDefaultMetrics, Gauge, type Histogram, Registry } from 'prom-client'
-import { Durations } from '../admin/histogram.js'
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client'
 import { PROBLEMS } from '../base/problem.js'
-import type { Route } from '../config/routes.js'
-import type { Gate } from '../keys/gate.js'
-import type { Disposition } from '../keys/types.js'
+import type { Route } from '../config/types.js'
+import type { Disposition, Event } from './events.js'
+
+const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 
 const TOTALS = {
   keyless_writes: 'Writes that came without a key, on routes that look for one.',
@@ -12,28 +12,35 @@ const TOTALS = {
   stored_bytes: 'Bytes of the records stored.',
 }
 
-/** Plain numbers, read at each scrape, because prom-client hashes the labels on every increment. */
-export interface Tally extends Record<keyof typeof TOTALS, number> {
+const GAUGES = {
+  running_requests: 'Protected requests in any stage.',
+  waiting_requests: 'Requests waiting for a lock or for their original.',
+  unsaved_answers: 'Answers that the store has not accepted yet.',
+  buffered_bytes: 'Bytes of bodies and answers in memory.',
+  buffered_limit_bytes: 'The maxBuffered setting.',
+}
+
+/** One route's counts. They are plain numbers, read at each scrape, because prom-client hashes labels on every increment. */
+interface Tally extends Record<keyof typeof TOTALS, number> {
   requests: Map<Disposition, number>
 }
 
-/** The only module that knows prom-client. Labels come from the config and fixed lists, never from requests. */
+/** Turns events into Prometheus metrics. Labels come from the config and fixed lists, never from requests. */
 export class Metrics {
   readonly registry = new Registry()
-  storeIsUp = false
   private readonly tallies = new Map<string, Tally>()
-  private readonly upstream = this.histogram('upstream_duration', 'Time until the response headers.')
-  private readonly lockWait = this.histogram('lock_wait', 'Time spent getting locks.')
-  private readonly store = this.histogram('store_duration', 'Time for one batch of store operations.')
+  private readonly upstream = this.histogram('upstream_duration', 'Time until the response headers.', ['route'])
+  private readonly lockWait = this.histogram('lock_wait', 'Time spent getting locks.', ['route'])
+  private readonly store = this.histogram('store_duration', 'Time for one batch of store operations.', [])
+  private readonly storeUp = this.gauge('store_up', 'Whether the store can protect requests.')
   private readonly storeErrors = this.counter('store_errors', 'Batches of store operations that failed.')
-  readonly storeChanges = this.counter('store_changes', 'Times that a primary was another process than before.')
-  readonly storeLosses = this.counter('store_losses', 'Changes of primary that lost data, or may have.')
-  readonly restoredKeys = this.counter('restored_keys', 'Keys that this instance wrote back after a loss.')
-  readonly lostBefore = new Gauge({
-    name: 'oncegate_store_lost_before_timestamp_seconds',
-    help: 'At the latest loss, keys from before this time may have been lost for good.',
-    registers: [this.registry],
-  })
+  private readonly storeChanges = this.counter('store_changes', 'Times that a primary was another process than before.')
+  private readonly storeLosses = this.counter('store_losses', 'Changes of primary that lost data, or may have.')
+  private readonly restoredKeys = this.counter('restored_keys', 'Keys that this instance wrote back after a loss.')
+  private readonly lostBefore = this.gauge(
+    'store_lost_before_timestamp_seconds',
+    'At the latest loss, keys from before this time may have been lost for good.',
+  )
 
   constructor(routes: Route[]) {
     // A series that starts at zero lets increase() see its first event.
@@ -49,70 +56,80 @@ export class Metrics {
     for (const [name, help] of Object.entries(TOTALS) as [keyof typeof TOTALS, string][]) {
       this.total(name, help, ['route'], (counter, route, tally) => counter.inc({ route }, tally[name]))
     }
-    this.gauge('store_up', 'Whether the store can protect requests.', () => Number(this.storeIsUp))
   }
 
-  watch(gate: Gate): void {
-    const { retries, budget, wakeups } = gate.context
-    this.gauge('running_requests', 'Protected requests in any stage.', () => gate.running)
-    this.gauge('waiting_requests', 'Requests waiting for a lock or for their original.', () => wakeups.waiting)
-    this.gauge('unsaved_answers', 'Answers that the store has not accepted yet.', () => retries.unsavedAnswers)
-    this.gauge('buffered_bytes', 'Bytes of bodies and answers in memory.', () => budget.used)
-    this.gauge('buffered_limit_bytes', 'The maxBuffered setting.', () => budget.limit)
+  /** Each is read at every scrape. */
+  watch(readers: Record<keyof typeof GAUGES, () => number>): void {
+    for (const [name, help] of Object.entries(GAUGES) as [keyof typeof GAUGES, string][]) {
+      const gauge: Gauge = this.gauge(name, help, () => gauge.set(readers[name]()))
+    }
   }
 
-  of(route: Route): Tally {
+  record(event: Event): void {
+    switch (event.type) {
+      case 'answered': {
+        const { requests } = this.tallyOf(event.route)
+        return void requests.set(event.outcome, (requests.get(event.outcome) ?? 0) + 1)
+      }
+      case 'keyless-write':
+        return void this.tallyOf(event.route).keyless_writes++
+      case 'left-unknown':
+        return void this.tallyOf(event.route).unknown_keys++
+      case 'answer-stored': {
+        const tally = this.tallyOf(event.route)
+        tally.answer_bytes += event.answerBytes
+        tally.stored_bytes += event.storedBytes
+        return
+      }
+      case 'upstream-answered':
+        return this.upstream.observe({ route: event.route.name }, event.ms / 1000)
+      case 'lock-waited':
+        return this.lockWait.observe({ route: event.route.name }, event.ms / 1000)
+      case 'store-batch':
+        return event.failed ? this.storeErrors.inc() : this.store.observe(event.ms / 1000)
+      case 'store-state':
+        return this.storeUp.set(event.trouble ? 0 : 1)
+      case 'store-changed':
+        return this.storeChanges.inc()
+      case 'store-recovered':
+        this.restoredKeys.inc(event.restored)
+        if (event.verdict === 'intact') return
+        this.storeLosses.inc()
+        return this.lostBefore.set(event.lostBefore / 1000)
+    }
+  }
+
+  private tallyOf(route: Route): Tally {
     return this.tallies.get(route.name) as Tally
   }
 
-  upstreamAnswered({ name }: Route, seconds: number): void {
-    this.upstream.observe(seconds, name)
+  private counter(name: string, help: string, labelNames: string[] = [], collect?: () => void): Counter {
+    return new Counter({ name: `oncegate_${name}_total`, help, labelNames, collect, registers: [this.registry] })
   }
 
-  lockWaited({ name }: Route, seconds: number): void {
-    this.lockWait.observe(seconds, name)
+  private gauge(name: string, help: string, collect?: () => void): Gauge {
+    return new Gauge({ name: `oncegate_${name}`, help, collect, registers: [this.registry] })
   }
 
-  storeBatch(seconds: number, failed: boolean): void {
-    if (failed) this.storeErrors.inc()
-    else this.store.observe(seconds)
-  }
-
-  private counter(name: string, help: string): Counter {
-    return new Counter({ name: `oncegate_${name}_total`, help, registers: [this.registry] })
-  }
-
-  private histogram(name: string, help: string): Durations {
-    const durations = new Durations(`oncegate_${name}_seconds`, help)
-    this.registry.registerMetric(durations as unknown as Histogram)
-    return durations
-  }
-
-  private gauge(name: string, help: string, read: () => number): void {
-    const gauge: Gauge = new Gauge({
-      name: `oncegate_${name}`,
+  private histogram(name: string, help: string, labelNames: string[]): Histogram {
+    return new Histogram({
+      name: `oncegate_${name}_seconds`,
       help,
+      labelNames,
+      buckets: SECONDS,
       registers: [this.registry],
-      collect: () => gauge.set(read()),
     })
   }
 
   private total(
     name: string,
     help: string,
-    labelNames: string[],
+    labels: string[],
     add: (counter: Counter, route: string, tally: Tally) => void,
   ): void {
-    const collect = (): void => {
+    const counter: Counter = this.counter(name, help, labels, () => {
       counter.reset()
       for (const [route, tally] of this.tallies) add(counter, route, tally)
-    }
-    const counter: Counter = new Counter({
-      name: `oncegate_${name}_total`,
-      help,
-      labelNames,
-      registers: [this.registry],
-      collect,
     })
   }
 }

@@ -44,7 +44,12 @@ test("a dictionary takes names and shared values, and none of a few callers' own
     text: `OK\n\nX-Account\nacct-${who}\r{"holder":"${who} lovelace","iban":"DE${who.length}9370400","${who}@mail.example":${i},"region":"atlantis"}`,
   })
   const from = async (callerOf) =>
-    (await train(Array.from({ length: 64 }, (_, i) => sample(callerOf(i), i)))).toString()
+    (
+      await train(
+        Array.from({ length: 64 }, (_, i) => sample(callerOf(i), i)),
+        async () => {},
+      )
+    ).toString()
   const alone = await from(() => 'ada')
   const dominant = await from((i) => (i < 56 ? 'ada' : `someone${i}`))
   for (const dictionary of [alone, dominant]) {

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { openStore } from '../../dist/app/stores.js'
 import { parseStoreUrl } from '../../dist/config/address.js'
-import { NO_BYTES, VACATED, VACATED_TTL } from '../../dist/store/backend.js'
+import { CLAIMED, CLAIMED_VACATED, NO_BYTES, RESTORED, VACATED, VACATED_TTL } from '../../dist/store/backend.js'
 import { onStop, sleep, stopAll, tempDir, until } from '../support/process.js'
 import { startRedis } from '../support/redis.js'
 import { startCluster, startSentinel } from '../support/topologies.js'
@@ -13,6 +13,8 @@ const STORES = {
   Sentinel: async () => (await startSentinel()).url,
   Cluster: async () => (await startCluster()).url,
 }
+const FENCE = 'lkfence'
+const occupied = (found) => ({ kind: 'occupied', bytes: found })
 const LONG = 60_000
 const bytes = (text) => Buffer.from(text)
 const newName = (group) => (group ?? randomBytes(1).toString('hex')) + randomBytes(11).toString('hex')
@@ -39,66 +41,66 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
     const name = newName()
     const values = Array.from({ length: 50 }, () => randomBytes(300))
     const results = await Promise.all(values.map((value) => store.claim([name], value, LONG)))
-    expect(results).toEqual([1, ...Array(49).fill(values[0])])
-    expect(await store.claim([name], values[0], LONG)).toBe(1)
+    expect(results).toEqual([CLAIMED, ...Array(49).fill(occupied(values[0]))])
+    expect(await store.claim([name], values[0], LONG)).toEqual(CLAIMED)
   })
 
   test('a claim replaces only what it expects', async () => {
     const name = newName()
     await store.claim([name], bytes('old value'), LONG)
-    expect(await store.claim([name], bytes('new'), LONG, bytes('other'))).toEqual(bytes('old value'))
-    expect(await store.claim([name], bytes('new'), LONG, bytes('old'))).toBe(1)
+    expect(await store.claim([name], bytes('new'), LONG, bytes('other'))).toEqual(occupied(bytes('old value')))
+    expect(await store.claim([name], bytes('new'), LONG, bytes('old'))).toEqual(CLAIMED)
     expect(await store.read(name)).toEqual(bytes('new'))
   })
 
   test('an entry and its guard are taken and freed together', async () => {
     const [first, second, guard] = [newName('ab'), newName('ab'), newName('ab')]
-    expect(await store.claim([first, guard], bytes('a'), LONG)).toBe(1)
-    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: first })
-    expect(await store.read(second)).toBe(0)
+    expect(await store.claim([first, guard], bytes('a'), LONG)).toEqual(CLAIMED)
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ kind: 'guarded', guard, heldBy: first })
+    expect(await store.read(second)).toBeUndefined()
     await store.settle([second, guard], bytes('b'), NO_BYTES, 0)
-    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: first })
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual({ kind: 'guarded', guard, heldBy: first })
     await store.settle([first, guard], bytes('a'), NO_BYTES, 0)
-    expect(await store.claim([second, guard], bytes('b'), LONG)).toBe(1)
+    expect(await store.claim([second, guard], bytes('b'), LONG)).toEqual(CLAIMED)
   })
 
   test('a guard that holds a value of its own is in the way, until it is vacated', async () => {
     const [name, free, guard] = [newName('ab'), newName('ab'), newName('ab')]
     await store.claim([guard], bytes('a record'), LONG)
-    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toEqual({ guard, heldBy: guard })
-    expect(await store.read(free)).toBe(0)
+    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toEqual({ kind: 'guarded', guard, heldBy: guard })
+    expect(await store.read(free)).toBeUndefined()
     await store.settle([guard], NO_BYTES, VACATED, LONG)
-    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toBe(1)
+    expect(await store.claim([name, free, guard], bytes('b'), LONG)).toEqual(CLAIMED)
     expect(store.backend.holderIn(await store.read(guard))).toBe(name)
   })
 
   test('replacing an entry never shortens its life', async () => {
     const name = newName()
     await store.claim([name], bytes('old'), LONG)
-    expect(await store.replace([name], bytes('old'), bytes('new'), 1)).toBe(1)
+    expect(await store.replace([name], bytes('old'), bytes('new'), 1)).toBe(true)
     await sleep(10)
     expect(await store.read(name)).toEqual(bytes('new'))
   })
 
   test('restoring fills a gap, or a place that was vacated before the entry was first written', async () => {
     const [lost, guard, kept, vacated] = [newName('ab'), newName('ab'), newName(), newName()]
-    expect(await store.restore([lost, guard], bytes('back'), LONG, 0)).toBe(1)
+    expect(await store.restore([lost, guard], bytes('back'), LONG, 0)).toEqual(RESTORED)
     expect(store.backend.holderIn(await store.read(guard))).toBe(lost)
     await store.claim([kept], Buffer.alloc(100, 'x'), LONG)
-    expect(await store.restore([kept], bytes('back'), LONG, 0)).toEqual(Buffer.alloc(64, 'x'))
+    expect(await store.restore([kept], bytes('back'), LONG, 0)).toEqual(occupied(Buffer.alloc(64, 'x')))
     await store.settle([vacated], NO_BYTES, VACATED, VACATED_TTL - LONG)
-    expect(await store.restore([vacated], bytes('older'), LONG, 2 * LONG)).toEqual(VACATED)
-    expect(await store.restore([vacated], bytes('newer'), LONG, LONG / 2)).toBe(1)
+    expect(await store.restore([vacated], bytes('older'), LONG, 2 * LONG)).toEqual(occupied(VACATED))
+    expect(await store.restore([vacated], bytes('newer'), LONG, LONG / 2)).toEqual(RESTORED)
   })
 
   test('a grant that is written back holds its locks, and later fences are above its own', async () => {
     const other = await open('regranted')
-    const [ids, fence] = [[newName()], (Date.now() + LONG) * 1000]
-    expect([await other.regrant(ids, 'one', LONG), await other.regrant(ids, 'one', LONG)]).toEqual([1, 0])
-    await other.raiseFence(fence)
-    expect(await other.lock(ids, 'two', LONG)).toBe(0)
+    const [ids, fence] = [[newName('lk')], (Date.now() + LONG) * 1000]
+    expect([await other.regrant(ids, 'one', LONG), await other.regrant(ids, 'one', LONG)]).toEqual([true, false])
+    await other.raiseFence(FENCE, fence)
+    expect(await other.lock(ids, FENCE, 'two', LONG)).toBeUndefined()
     await other.unlock(ids, 'one')
-    expect(await other.lock(ids, 'two', LONG)).toBe(fence + 1)
+    expect(await other.lock(ids, FENCE, 'two', LONG)).toBe(fence + 1)
   })
 
   test('a set lists the latest text of each member, until that member expires', async () => {
@@ -113,16 +115,17 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
   test('settling overwrites its own claim or a lost one, and nothing else', async () => {
     const [own, lost, vacated] = [newName(), newName(), newName()]
     await store.claim([own], bytes('mine, running'), LONG)
-    expect(await store.settle([own], bytes('theirs'), bytes('x'), LONG)).toBe(0)
-    for (const name of [own, own, lost]) expect(await store.settle([name], bytes('mine'), bytes('done'), LONG)).toBe(1)
+    expect(await store.settle([own], bytes('theirs'), bytes('x'), LONG)).toBe(false)
+    for (const name of [own, own, lost])
+      expect(await store.settle([name], bytes('mine'), bytes('done'), LONG)).toBe(true)
     await store.settle([vacated], NO_BYTES, VACATED, LONG)
-    expect(await store.settle([vacated], bytes('mine'), bytes('done'), LONG)).toBe(0)
+    expect(await store.settle([vacated], bytes('mine'), bytes('done'), LONG)).toBe(false)
     expect(await Promise.all([own, lost, vacated].map((name) => store.read(name)))).toEqual([
       bytes('done'),
       bytes('done'),
-      0,
+      undefined,
     ])
-    expect(await store.claim([vacated], bytes('next'), LONG)).toBe(2)
+    expect(await store.claim([vacated], bytes('next'), LONG)).toEqual(CLAIMED_VACATED)
   })
 
   test('entries expire, and keeping one never shortens it', async () => {
@@ -130,32 +133,35 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
     await store.extendTtl(kept, NO_BYTES, bytes('v'), 200)
     await store.extendTtl(kept, bytes('v'), bytes('v'), LONG)
     await store.extendTtl(kept, bytes('v'), bytes('v'), 1)
-    expect(await store.extendTtl(kept, bytes('w'), bytes('w'), LONG)).toBe(0)
+    expect(await store.extendTtl(kept, bytes('w'), bytes('w'), LONG)).toBe(false)
     await store.claim([brief], bytes('v'), 300)
-    await until(async () => (await store.read(brief)) === 0)
+    await until(async () => (await store.read(brief)) === undefined)
     expect(await store.read(kept)).toEqual(bytes('v'))
   })
 
   test('locks are granted together or not at all, with growing fences', async () => {
-    const [a, b, c] = [newName(), newName(), newName()]
-    const first = await store.lock([a, b], 'one', LONG)
-    expect(await store.lock([b, c], 'two', LONG)).toBe(0)
+    const [a, b, c] = [newName('lk'), newName('lk'), newName('lk')]
+    const first = await store.lock([a, b], FENCE, 'one', LONG)
+    expect(await store.lock([b, c], FENCE, 'two', LONG)).toBeUndefined()
     await store.unlock([b, c], 'two')
-    const second = await store.lock([c], 'three', 200)
-    expect(await store.lock([b], 'four', LONG)).toBe(0)
+    const second = await store.lock([c], FENCE, 'three', 200)
+    expect(await store.lock([b], FENCE, 'four', LONG)).toBeUndefined()
     await store.unlock([a, b], 'one')
-    await until(() => messages.includes(`${b}one`))
-    const third = await until(() => store.lock([b, c], 'four', LONG))
+    await until(() => messages.includes(`${b.slice(2)}one`))
+    const third = await until(() => store.lock([b, c], FENCE, 'four', LONG))
     expect(first > 0 && second > first && third > second && Number.isSafeInteger(third)).toBe(true)
   })
 
   test('a holder can pass its lock on, ahead of a waiter, and nobody else can', async () => {
-    const ids = [newName()]
-    const first = await store.lock(ids, 'holder', LONG)
-    expect([await store.lock(ids, 'waiter', LONG), await store.lock(ids, 'thief', LONG, 'stranger')]).toEqual([0, 0])
-    expect(await store.lock(ids, 'heir', LONG, 'holder')).toBeGreaterThan(first)
+    const ids = [newName('lk')]
+    const first = await store.lock(ids, FENCE, 'holder', LONG)
+    expect([
+      await store.lock(ids, FENCE, 'waiter', LONG),
+      await store.lock(ids, FENCE, 'thief', LONG, 'stranger'),
+    ]).toEqual([undefined, undefined])
+    expect(await store.lock(ids, FENCE, 'heir', LONG, 'holder')).toBeGreaterThan(first)
     await store.unlock(ids, 'holder')
-    expect(await store.lock(ids, 'waiter', LONG)).toBe(0)
+    expect(await store.lock(ids, FENCE, 'waiter', LONG)).toBeUndefined()
   })
 
   test('large values survive a batch that reads many of them', async () => {
@@ -173,7 +179,7 @@ describe.each(Object.keys(STORES))('%s', (kind) => {
     for await (const page of other.backend.names()) for (const name of page) found.add(name)
     // Beside them stands the backend's own note that a replica was seen.
     expect(new Set([...found].filter((name) => !name.startsWith('in')))).toEqual(new Set(names))
-    expect(await store.read(names[0])).toBe(0)
+    expect(await store.read(names[0])).toBeUndefined()
   })
 })
 

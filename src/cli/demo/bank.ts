@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import type { AddressInfo } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import Fastify from 'fastify'
-import type { Address } from '../../config/address.js'
+import type { Address } from '../../base/address.js'
 
 export const OPENING_BALANCE = 100
 /** The gap between reading a balance and changing it, as a database round trip would make. */

@@ -1,3 +1,4 @@
+import { ID_CHARS } from '../../records/names.js'
 import { LONGEST_HEAD } from '../../records/record.js'
 import type { EntryNames } from '../../store/store.js'
 
@@ -7,7 +8,6 @@ const PAGE_BYTES = 256 * 1024
 /** The newest records are kept whole, up to this many pages. Of the others only the head is kept. */
 const WHOLE_PAGES = 64
 const LARGEST_WHOLE = 64 * 1024
-const NAME_CHARS = 24
 
 // An entry: its size, its two times, whether it is whole, the count of its names, the names, and the record.
 const [EXPIRES_AT, STARTED_AT, IS_WHOLE, NAME_COUNT, NAMES] = [4, 12, 20, 21, 22]
@@ -17,6 +17,7 @@ export interface JournalEntry {
   /** A record, or only its head. */
   bytes: Buffer
   isWhole: boolean
+  /** Both on the monotonic clock. */
   expiresAt: number
   startedAt: number
 }
@@ -33,7 +34,7 @@ interface Page {
  */
 export class Journal {
   /** Records that started before this time may have been dropped. */
-  droppedUntil = 0
+  droppedUntil = Number.NEGATIVE_INFINITY
   private readonly whole: Page[] = []
   private readonly heads: Page[] = []
   private count = 0
@@ -41,7 +42,7 @@ export class Journal {
   add(names: EntryNames, record: Buffer, expiresAt: number, startedAt: number): void {
     const isWhole = record.length <= LARGEST_WHOLE
     const kept = isWhole ? record : record.subarray(0, LONGEST_HEAD)
-    const size = NAMES + names.length * NAME_CHARS + kept.length
+    const size = NAMES + names.length * ID_CHARS + kept.length
     const [bytes, at] = reserve(this.whole, size)
     bytes.writeDoubleLE(expiresAt, at + EXPIRES_AT)
     bytes.writeDoubleLE(startedAt, at + STARTED_AT)
@@ -100,14 +101,14 @@ function offsetsIn({ bytes, used }: Page): number[] {
 }
 
 function recordOffset(bytes: Buffer, at: number): number {
-  return NAMES + (bytes[at + NAME_COUNT] as number) * NAME_CHARS
+  return NAMES + (bytes[at + NAME_COUNT] as number) * ID_CHARS
 }
 
 function entryAt(bytes: Buffer, at: number): JournalEntry {
   const record = at + recordOffset(bytes, at)
   const names: string[] = []
-  for (let name = at + NAMES; name < record; name += NAME_CHARS) {
-    names.push(bytes.toString('latin1', name, name + NAME_CHARS))
+  for (let name = at + NAMES; name < record; name += ID_CHARS) {
+    names.push(bytes.toString('latin1', name, name + ID_CHARS))
   }
   return {
     names: names as EntryNames,

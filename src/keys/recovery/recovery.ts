@@ -1,11 +1,12 @@
 import { Alarm } from '../../base/alarm.js'
-import type { DictionaryStore } from '../../records/compression/dictionary-store.js'
-import { type Forgetting, NO_BYTES, StoreError } from '../../store/backend.js'
+import type { Clock } from '../../base/clock.js'
+import { pulseName } from '../../records/names.js'
+import { NO_BYTES, StoreError } from '../../store/backend.js'
 import type { Store } from '../../store/store.js'
-import type { Leases } from '../leases.js'
-import type { Memory } from './memory.js'
+import type { Report } from '../../telemetry/events.js'
+import type { Journal } from './journal.js'
 import { type Phase, ROSTER_CHANGED, Roster, type Status } from './roster.js'
-import { type Step, WriteBack } from './write-back.js'
+import type { Step, WriteBack } from './write-back.js'
 
 /** An instance that nobody here has heard of gets this long to connect and say so. */
 const GRACE_MS = 500
@@ -14,22 +15,16 @@ const POLL_MS = 50
 const LONGEST_START_MS = 2000
 const PULSE_TTL = 86_400_000
 
-export interface RecoveryReport {
-  /** `unsure` means that nothing was seen to be missing, but an instance never reported. */
-  verdict: 'intact' | 'lost' | 'unsure'
-  /** The keys and lock grants that this instance wrote back. */
-  restored: number
-  grants: number
-  /** Instances that did not report in time. */
-  silent: string[]
-  /** Keys that started before this time may be lost for good. */
-  lostBefore: number
-}
-
-export interface RecoveryObserver {
-  storeChanged(): void
-  storeRecovered(report: RecoveryReport): void
-  warn(message: string): void
+interface Parts {
+  store: Store
+  /** Lets this epoch's primaries take claims and grant locks. */
+  admit(epoch: string): void
+  newWriteBack(): WriteBack
+  journal: Journal
+  instance: string
+  lease: number
+  clock: Clock
+  report: Report
 }
 
 /** Thrown inside a recovery that a later epoch, or the end of the process, has overtaken. */
@@ -39,8 +34,8 @@ const OVERTAKEN = Symbol('overtaken')
 export class Recovery {
   isWritingBack = false
   private readonly roster: Roster
-  private readonly alarm = new Alarm()
-  private readonly admitted = new Alarm()
+  private readonly alarm: Alarm
+  private readonly admitted: Alarm
   private readonly pulseName: string
   /** Counts up in the store, so that a loss shows even when it took none of this instance's keys. */
   private pulse = 0
@@ -50,20 +45,16 @@ export class Recovery {
   private isStopped = false
   private hasAdmitted = false
 
-  constructor(
-    private readonly store: Store,
-    private readonly forgetting: Forgetting,
-    private readonly memory: Memory,
-    private readonly dictionaries: DictionaryStore,
-    { instance, lease }: Pick<Leases, 'instance' | 'lease'>,
-    private readonly observer: RecoveryObserver,
-  ) {
-    this.roster = new Roster(store, instance, Math.max(lease, LEAST_PATIENCE_MS))
-    this.pulseName = `inp${instance}`
+  constructor(private readonly parts: Parts) {
+    const { store, instance, lease, clock } = parts
+    this.roster = new Roster(store, instance, Math.max(lease, LEAST_PATIENCE_MS), clock)
+    this.alarm = new Alarm(clock)
+    this.admitted = new Alarm(clock)
+    this.pulseName = pulseName(instance)
   }
 
   onEpoch(epoch: string): void {
-    if (this.hasAdmitted) this.observer.storeChanged()
+    if (this.hasAdmitted) this.parts.report({ type: 'store-changed' })
     this.epoch = epoch
     this.isDue = true
     this.isWritingBack = this.hasAdmitted
@@ -84,11 +75,8 @@ export class Recovery {
   async stop(): Promise<void> {
     this.isStopped = true
     this.alarm.ring()
-    const leaving = [
-      this.roster.publish(this.status('left')),
-      this.store.settle([this.pulseName], NO_BYTES, NO_BYTES, 0),
-    ]
-    this.store.announce(ROSTER_CHANGED)
+    const leaving = [this.roster.publish(this.status('left')), this.parts.store.set(this.pulseName, NO_BYTES, 0)]
+    this.parts.store.announce(ROSTER_CHANGED)
     await Promise.allSettled(leaving)
   }
 
@@ -100,7 +88,7 @@ export class Recovery {
       } catch (error) {
         // A beat that the store refuses is followed by the next.
         if (error !== OVERTAKEN && !(error instanceof StoreError)) {
-          this.observer.warn(`the write-back failed, and will start again: ${(error as Error).stack}`)
+          this.parts.report({ type: 'bug', error })
           await this.alarm.sleep(GRACE_MS)
           this.isDue = true
         }
@@ -111,7 +99,7 @@ export class Recovery {
 
   private async beat(): Promise<void> {
     const pulse = this.pulse + 1
-    const pulsing = this.store.settle([this.pulseName], NO_BYTES, Buffer.from(String(pulse)), PULSE_TTL)
+    const pulsing = this.parts.store.set(this.pulseName, Buffer.from(String(pulse)), PULSE_TTL)
     await Promise.all([this.roster.publish(this.status('admitting')), pulsing])
     this.pulse = pulse
     if (!this.isDue) this.roster.forgetSilent()
@@ -122,8 +110,8 @@ export class Recovery {
     this.isDue = false
     this.sawLoss = false
     const listed = await this.publish('writing')
-    const began = performance.now()
-    if (!hasAdmitted) this.store.announce(ROSTER_CHANGED)
+    const began = this.parts.clock.monotonic()
+    if (!hasAdmitted) this.parts.store.announce(ROSTER_CHANGED)
 
     const written = hasAdmitted ? await this.writeBack() : undefined
     const isLate = !hasAdmitted && [...listed.values()].some((it) => it.epoch === epoch && it.phase === 'admitting')
@@ -131,35 +119,35 @@ export class Recovery {
     if (written) await this.runSteps(written.secondLook(), 'waiting')
     const others = isLate ? [] : await this.awaitAllReady(began)
 
-    this.forgetting.admit(epoch)
+    this.parts.admit(epoch)
     this.hasAdmitted = true
     this.admitted.ring()
     this.alarm.ring()
     if (!written) return
     const all = [...others, this.status('ready')]
-    this.observer.storeRecovered({
+    this.parts.report({
+      type: 'store-recovered',
       verdict: all.some(({ sawLoss }) => sawLoss) ? 'lost' : silent.length > 0 ? 'unsure' : 'intact',
-      restored: written.restored,
-      grants: written.grants,
+      restored: written.restoredKeys,
+      grants: written.restoredGrants,
       silent,
       lostBefore: Math.max(
         // The instance that has been here longest has seen the most.
         Math.min(...all.map(({ completeSince }) => completeSince)),
         ...all.map(({ droppedUntil }) => droppedUntil),
-        silent.length > 0 ? Date.now() : 0,
+        silent.length > 0 ? this.parts.clock.now() : 0,
       ),
     })
   }
 
   private async writeBack(): Promise<WriteBack> {
     const checkPulse = async (): Promise<void> => {
-      this.sawLoss = Number(String(await this.store.read(this.pulseName))) < this.pulse
+      this.sawLoss = Number((await this.parts.store.read(this.pulseName)) ?? 0) < this.pulse
     }
-    const { mayHaveLost } = this.forgetting
-    await this.runSteps([checkPulse, () => this.dictionaries.writeBack(mayHaveLost)], 'writing')
-    const writeBack = new WriteBack(this.store, this.memory, mayHaveLost)
+    await this.runSteps([checkPulse], 'writing')
+    const writeBack = this.parts.newWriteBack()
     for (const batch of writeBack.batches()) await this.runSteps(batch, 'writing')
-    this.sawLoss ||= writeBack.restored > 0
+    this.sawLoss ||= writeBack.restoredKeys > 0
     this.isWritingBack = false
     return writeBack
   }
@@ -180,9 +168,10 @@ export class Recovery {
       const listed = await this.publish('waiting')
       const silent = [...roster.known.keys()].filter((instance) => listed.get(instance)?.epoch !== this.epoch)
       const writing = [...listed].filter(([, it]) => it.epoch === this.epoch && it.phase === 'writing')
-      const isOverdue = performance.now() - began > roster.patience
+      const isOverdue = this.parts.clock.monotonic() - began > roster.patience
       if (isOverdue && writing.length > 0) {
-        this.observer.warn(`new keys wait for the write-back of instance ${writing.map(([instance]) => instance)}`)
+        const message = `new keys wait for the write-back of instance ${writing.map(([instance]) => instance)}`
+        this.parts.report({ type: 'warning', message })
       } else if (writing.length === 0 && (silent.length === 0 || isOverdue)) {
         for (const instance of silent) roster.forget(instance)
         return silent
@@ -194,7 +183,7 @@ export class Recovery {
   /** Another instance may still be writing, or waiting for one that only it knows. */
   private async awaitAllReady(began: number): Promise<Status[]> {
     for (;;) {
-      const hasHadGrace = performance.now() - began >= GRACE_MS
+      const hasHadGrace = this.parts.clock.monotonic() - began >= GRACE_MS
       const others = [...(await this.publish('ready')).values()].filter(({ epoch }) => epoch === this.epoch)
       if (hasHadGrace && others.every(({ phase }) => phase === 'ready' || phase === 'admitting')) return others
       await this.alarm.sleep(POLL_MS)
@@ -211,7 +200,9 @@ export class Recovery {
   }
 
   private status(phase: Phase): Status {
-    const { epoch, sawLoss, roster, memory } = this
-    return { phase, epoch, sawLoss, completeSince: roster.completeSince, droppedUntil: memory.journal.droppedUntil }
+    const { epoch, sawLoss, roster } = this
+    const { journal, clock } = this.parts
+    const droppedUntil = Math.max(Math.ceil(clock.now() - clock.monotonic() + journal.droppedUntil), 0)
+    return { phase, epoch, sawLoss, completeSince: roster.completeSince, droppedUntil }
   }
 }

@@ -1,6 +1,7 @@
+import type { Clock } from '../../base/clock.js'
+import { ROSTER } from '../../records/names.js'
 import type { Store } from '../../store/store.js'
 
-const ROSTER = 'inroster'
 /** The announcement that the roster has changed. */
 export const ROSTER_CHANGED = '+'
 
@@ -26,13 +27,16 @@ export class Roster {
   /** The others, with when each was last listed. */
   readonly known = new Map<string, number>()
   /** See `Status`. */
-  completeSince = Date.now()
+  completeSince: number
 
   constructor(
     private readonly store: Store,
     private readonly instance: string,
     readonly patience: number,
-  ) {}
+    private readonly clock: Clock,
+  ) {
+    this.completeSince = clock.now()
+  }
 
   /** Gives the status of each other instance that is listed now. */
   async publish(status: Status): Promise<Map<string, Status>> {
@@ -45,18 +49,18 @@ export class Roster {
       if (other.phase === 'left') this.forget(instance)
       else listed.set(instance, other)
     }
-    for (const instance of listed.keys()) this.known.set(instance, performance.now())
+    for (const instance of listed.keys()) this.known.set(instance, this.clock.monotonic())
     return listed
   }
 
   /** Only while the store is known to be whole, since otherwise a missing entry means nothing. */
   forgetSilent(): void {
     for (const [instance, listedAt] of this.known) {
-      if (performance.now() - listedAt > this.patience) this.forget(instance)
+      if (this.clock.monotonic() - listedAt > this.patience) this.forget(instance)
     }
   }
 
   forget(instance: string): void {
-    if (this.known.delete(instance)) this.completeSince = Date.now()
+    if (this.known.delete(instance)) this.completeSince = this.clock.now()
   }
 }

@@ -1,45 +1,46 @@
+import type { Clock } from '../../base/clock.js'
+import type { GrantMemory } from '../../locks/grant-memory.js'
+import type { DictionaryStore } from '../../records/compression/dictionary-store.js'
+import { FENCE_COUNTER } from '../../records/names.js'
 import { decodeHead, encodeRecord, type KeyRecord } from '../../records/record.js'
-import { FENCE_NAME, NO_BYTES, StoreError, VACATED } from '../../store/backend.js'
+import { NO_BYTES, StoreError, VACATED } from '../../store/backend.js'
 import type { Store } from '../../store/store.js'
 import { supersedes } from '../machine.js'
 import type { JournalEntry } from './journal.js'
-import type { Memory } from './memory.js'
+import type { KeyMemory } from './key-memory.js'
 
 const AT_ONCE = 500
 
 /** A write that is safe to repeat. */
 export type Step = () => Promise<unknown>
 
+interface Parts {
+  store: Store
+  mayHaveLost(name: string): boolean
+  keys: KeyMemory
+  grants: GrantMemory
+  dictionaries: DictionaryStore
+  clock: Clock
+}
+
 /** One pass over what this instance remembers, which puts back whatever the store lacks. */
 export class WriteBack {
   /** Keys that were missing or out of date. */
-  restored = 0
-  /** Grants that were missing. */
-  grants = 0
-  /** Owners whose key an operator has resolved, and whose locks with it. */
-  private readonly resolved = new Set<string>()
+  restoredKeys = 0
+  restoredGrants = 0
   /** Keys that another owner's claim held. If the store had only lost its release, that owner will now free it. */
   private readonly contested: Step[] = []
 
-  constructor(
-    private readonly store: Store,
-    private readonly memory: Memory,
-    private readonly mayHaveLost: (name: string) => boolean,
-  ) {}
+  constructor(private readonly parts: Parts) {}
 
   /** Each batch must have succeeded before the next is taken. */
   *batches(): Iterable<Step[]> {
-    for (const steps of [this.undoings(), this.records(), this.liveGrants()]) {
-      let batch: Step[] = []
-      for (const step of steps) {
-        if (batch.length === AT_ONCE) {
-          yield batch
-          batch = []
-        }
-        batch.push(step)
-      }
-      yield batch
-    }
+    const { dictionaries, grants, mayHaveLost } = this.parts
+    yield [() => dictionaries.writeBack(mayHaveLost)]
+    yield* inBatches(this.frees())
+    yield* inBatches(this.records())
+    // Last, because the records show which grants an operator has ended.
+    if (mayHaveLost(FENCE_COUNTER)) yield* inBatches(grants.writeBack(() => this.restoredGrants++))
   }
 
   /** For when the other instances have written back too. */
@@ -47,78 +48,69 @@ export class WriteBack {
     return this.contested.splice(0)
   }
 
-  private *undoings(): Iterable<Step> {
-    const { store, memory, mayHaveLost } = this
-    for (const undoing of [...memory.undoings]) {
-      if (!mayHaveLost('ids' in undoing ? FENCE_NAME : undoing.names[0])) continue
-      yield 'ids' in undoing
-        ? () => store.unlock(undoing.ids, undoing.owner)
-        : () => store.settle(undoing.names, Buffer.from(undoing.ownerPrefix, 'latin1'), NO_BYTES, 0)
+  private *frees(): Iterable<Step> {
+    const { store, keys, mayHaveLost } = this.parts
+    for (const { names, ownerPrefix } of keys.frees.all()) {
+      if (mayHaveLost(names[0])) yield () => store.settle(names, Buffer.from(ownerPrefix, 'latin1'), NO_BYTES, 0)
     }
   }
 
   private *records(): Iterable<Step> {
-    const { claims, journal } = this.memory
-    const seen = new Set<string>()
-    for (const [owner, claim] of [...claims]) {
-      if (!this.mayHaveLost(claim.names[0])) continue
+    const { keys, grants, mayHaveLost } = this.parts
+    for (const [owner, claim] of [...keys.claims]) {
       // A claim may be freed at any moment, and must not come back after that.
-      const step = async (): Promise<unknown> => claims.has(owner) && this.restore(claim, step)
-      yield step
+      const step = async (): Promise<unknown> => keys.claims.has(owner) && this.restore(claim, step)
+      if (mayHaveLost(claim.names[0])) yield step
     }
-    for (const entry of journal.newestFirst()) {
+    const seen = new Set<string>()
+    for (const entry of keys.journal.newestFirst()) {
       const [name] = entry.names
-      if (seen.has(name)) this.noteResolved(decodeHead(entry.bytes) as KeyRecord)
-      else if (this.mayHaveLost(name) || this.holdsLocks(entry)) {
-        const step = (): Promise<void> => this.restore(entry, step)
-        yield step
-      }
+      const record = decodeHead(entry.bytes) as KeyRecord
+      const holdsLocks = record.state === 'unknown' && grants.holds(record.owner) && mayHaveLost(FENCE_COUNTER)
+      const step = (): Promise<void> => this.restore(entry, step)
+      if (seen.has(name)) this.noteResolved(record)
+      else if (mayHaveLost(name) || holdsLocks) yield step
       seen.add(name)
     }
   }
 
-  /** Whether its locks are to be written back depends on its record, which may be on another server. */
-  private holdsLocks({ bytes }: JournalEntry): boolean {
-    const record = this.memory.grants.size > 0 && this.mayHaveLost(FENCE_NAME) ? decodeHead(bytes) : undefined
-    return record?.state === 'unknown' && this.memory.grants.has(record.owner)
-  }
-
-  private *liveGrants(): Iterable<Step> {
-    const { store, memory } = this
-    if (!this.mayHaveLost(FENCE_NAME)) return
-    if (memory.highestFence > 0) yield () => store.raiseFence(memory.highestFence)
-    for (const [owner, { ids, expiresAt }] of [...memory.grants]) {
-      yield async () => {
-        const ttl = expiresAt - Date.now()
-        if (ttl <= 0 || !memory.grants.has(owner) || this.resolved.has(owner)) return
-        if (await store.regrant(ids, owner, ttl)) this.grants++
-      }
-    }
-  }
-
   private async restore({ names, bytes, isWhole, expiresAt, startedAt }: JournalEntry, again: Step): Promise<void> {
-    const now = Date.now()
-    const ttl = expiresAt - now
+    const { store, clock } = this.parts
+    const now = clock.monotonic()
+    const ttl = Math.floor(expiresAt - now)
     if (ttl <= 0) return
     const remembered = decodeHead(bytes) as KeyRecord
     const value = isWhole ? bytes : encodeRecord(remembered)
-    const head = await this.store.restore(names, value, ttl, now - startedAt)
+    const result = await store.restore(names, value, ttl, Math.floor(now - startedAt))
     // It may have expired on the way, and what is there now is then the key's next use.
-    if (Date.now() >= expiresAt) return
-    if (head !== 1) {
-      const found = decodeHead(head)
+    if (clock.monotonic() >= expiresAt) return
+    if (result.kind === 'occupied') {
+      const found = decodeHead(result.bytes)
       if (!found || !supersedes(remembered, found)) {
-        if (head.equals(VACATED) || found?.state === 'done') this.noteResolved(remembered)
+        if (result.bytes.equals(VACATED) || found?.state === 'done') this.noteResolved(remembered)
         else if (found?.state === 'running') this.contested.push(again)
         return
       }
       // Another instance may just have written its own memory of this key. Repeating the step compares with that.
-      if (!(await this.store.replace(names, head, value, ttl))) throw new StoreError('the record changed', false)
+      if (!(await store.replace(names, result.bytes, value, ttl))) throw new StoreError('the record changed', false)
     }
-    this.restored++
+    this.restoredKeys++
   }
 
+  /** An unknown key that has moved on was resolved by an operator, who freed its locks too. */
   private noteResolved(record: KeyRecord): void {
-    if (record.state === 'unknown') this.resolved.add(record.owner)
+    if (record.state === 'unknown') this.parts.grants.unlocked(record.owner)
   }
+}
+
+function* inBatches(steps: Iterable<Step>): Iterable<Step[]> {
+  let batch: Step[] = []
+  for (const step of steps) {
+    if (batch.length === AT_ONCE) {
+      yield batch
+      batch = []
+    }
+    batch.push(step)
+  }
+  yield batch
 }

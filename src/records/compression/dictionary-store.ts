@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto'
 import { LRUCache } from 'lru-cache'
-import { digest } from '../../base/digest.js'
-import { NO_BYTES } from '../../store/backend.js'
+import type { Clock } from '../../base/clock.js'
 import type { Store } from '../../store/store.js'
 import type { Cipher } from '../cipher.js'
+import { dictionaryName, dictionaryPointerName, MOST_DICTIONARIES } from '../names.js'
 import { PhraseCodec } from './phrase-codec.js'
 
 export interface Dictionary {
@@ -12,8 +12,6 @@ export interface Dictionary {
   phrases: PhraseCodec
 }
 
-/** The ID chooses one of this many entries, so the store can never hold more dictionaries. */
-const PLACES = 2048
 const VERSION = 1
 /** Version, ID, and the encryption key's own ID or zeros. */
 const HEAD = 17
@@ -21,15 +19,16 @@ const NOT_SEALED = '0'.repeat(16)
 
 /** Dictionaries in the store, and each route's pointer to its current one. */
 export class DictionaryStore {
-  private readonly cache = new LRUCache<string, PhraseCodec>({ max: PLACES })
+  private readonly cache = new LRUCache<string, PhraseCodec>({ max: MOST_DICTIONARIES })
   private readonly loading = new Map<string, Promise<PhraseCodec | undefined>>()
-  /** Those that this instance has written records with, for as long as the store should hold them. */
-  private readonly kept = new LRUCache<string, Dictionary>({ max: PLACES })
+  /** By entry name, those that this instance has written records with, and until when the store should hold them. */
+  private readonly kept = new Map<string, { dictionary: Dictionary; expiresAt: number }>()
   private readonly writerId: string
 
   constructor(
     private readonly store: Store,
     private readonly cipher: Cipher | undefined,
+    private readonly clock: Clock,
   ) {
     this.writerId = cipher?.writerId ?? NOT_SEALED
   }
@@ -40,20 +39,20 @@ export class DictionaryStore {
   }
 
   /** Makes the dictionary last `ttl` or longer. False when another one has its place. */
-  async extendTtl({ id, phrases }: Dictionary, ttl: number): Promise<boolean> {
-    const value = this.encode({ id, phrases })
-    this.cache.set(id, phrases)
-    const isKept = (await this.store.extendTtl(placeOf(id), value.subarray(0, HEAD), value, ttl)) === 1
-    if (isKept) this.kept.set(id, { id, phrases }, { ttl: Math.max(ttl, this.kept.getRemainingTTL(id)) })
+  async extendTtl(dictionary: Dictionary, ttl: number): Promise<boolean> {
+    const [name, value] = [dictionaryName(dictionary.id), this.encode(dictionary)]
+    const expiresAt = Math.max(this.clock.monotonic() + ttl, this.kept.get(name)?.expiresAt ?? 0)
+    this.cache.set(dictionary.id, dictionary.phrases)
+    const isKept = await this.store.extendTtl(name, value.subarray(0, HEAD), value, ttl)
+    if (isKept) this.kept.set(name, { dictionary, expiresAt })
     return isKept
   }
 
   /** For a store that may have lost them. */
   async writeBack(mayHaveLost: (name: string) => boolean): Promise<void> {
-    for (const dictionary of [...this.kept.values()]) {
-      const name = placeOf(dictionary.id)
-      if (!mayHaveLost(name)) continue
-      const ttl = Math.max(Math.ceil(this.kept.getRemainingTTL(dictionary.id)), 1)
+    for (const [name, { dictionary, expiresAt }] of [...this.kept]) {
+      const ttl = Math.floor(expiresAt - this.clock.monotonic())
+      if (ttl <= 0 || !mayHaveLost(name)) continue
       // Only the first works in a full store, and only the second lengthens a life.
       await this.store.restore([name], this.encode(dictionary), ttl, 0)
       await this.extendTtl(dictionary, ttl)
@@ -72,13 +71,13 @@ export class DictionaryStore {
   }
 
   async recommended(route: string): Promise<Dictionary | undefined> {
-    const id = await this.store.read(this.pointerOf(route))
+    const id = await this.store.read(dictionaryPointerName(this.writerId, route))
     const phrases = id && (await this.load(id.toString()))
     return phrases ? this.name(phrases) : undefined
   }
 
   async recommend(route: string, { id }: Dictionary, ttl: number): Promise<void> {
-    await this.store.settle([this.pointerOf(route)], NO_BYTES, Buffer.from(id), ttl)
+    await this.store.set(dictionaryPointerName(this.writerId, route), Buffer.from(id), ttl)
   }
 
   private encode({ id, phrases }: Dictionary): Buffer {
@@ -87,7 +86,7 @@ export class DictionaryStore {
   }
 
   private async fetch(id: string): Promise<PhraseCodec | undefined> {
-    const stored = await this.store.read(placeOf(id))
+    const stored = await this.store.read(dictionaryName(id))
     if (!stored || stored[0] !== VERSION) return undefined
     const writerId = stored.toString('hex', 9, HEAD)
     const rest = stored.subarray(HEAD)
@@ -97,17 +96,8 @@ export class DictionaryStore {
     this.cache.set(id, phrases)
     return phrases
   }
-
-  private pointerOf(route: string): string {
-    // Format 1 has other pointers. Its dictionaries may hold one user's values, so they are left to expire.
-    return `dcr${digest(`2\n${this.writerId}${route}`)}`
-  }
 }
 
 function idOf(writerId: string, bytes: Buffer): string {
   return hash('sha256', Buffer.concat([Buffer.from(writerId), bytes]), 'hex').slice(0, 16)
-}
-
-function placeOf(id: string): string {
-  return `dcd${Number.parseInt(id.slice(0, 4), 16) % PLACES}`
 }

@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
 import { HEAD_END, LINES_BEFORE_HEADERS } from '../answer.js'
 import { MOST_PHRASES, SEPARATOR } from './phrase-codec.js'
 import { describesServer, isCommonText } from './vocabulary.js'
@@ -30,9 +29,9 @@ const TIME = /\d\d:|\d{9}/
 
 /**
  * Builds a dictionary from what the samples share: names, and the values or starts of values that several
- * callers received. It yields between samples, so that requests keep moving.
+ * callers received. It calls `pause` between samples, so that requests keep moving.
  */
-export async function train(samples: Sample[]): Promise<Buffer> {
+export async function train(samples: Sample[], pause: () => Promise<void>): Promise<Buffer> {
   const tokenized: Token[][] = []
   const seen = new Map<string, { answers: number; last: Sample; callers: Set<string> }>()
   for (const sample of samples) {
@@ -44,7 +43,7 @@ export async function train(samples: Sample[]): Promise<Buffer> {
       else if (count.last !== sample)
         seen.set(start, { answers: count.answers + 1, last: sample, callers: count.callers.add(sample.who) })
     }
-    await nextTurn()
+    await pause()
   }
 
   const enoughCallers = Math.max(FEWEST_CALLERS, new Set(samples.map(({ who }) => who)).size / 10)
@@ -71,7 +70,7 @@ export async function train(samples: Sample[]): Promise<Buffer> {
       endings.set(stem, (endings.get(stem) ?? new Set([''])).add(shared))
       stem = ''
     }
-    await nextTurn()
+    await pause()
   }
   const phrases = new Set([...endings].flatMap(([stem, all]) => [...all].map((ending) => stem + ending)))
   const usable = [...phrases].filter((phrase) => phrase.length > 2 && !phrase.includes(SEPARATOR))

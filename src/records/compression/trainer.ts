@@ -1,6 +1,7 @@
 import { compressSync } from 'lz4-napi'
+import type { Clock } from '../../base/clock.js'
 import { digest } from '../../base/digest.js'
-import { type Route, selectorsOf } from '../../config/routes.js'
+import type { Route } from '../../config/types.js'
 import type { Dictionary, DictionaryStore } from './dictionary-store.js'
 import { LONGEST_TEXT, PhraseCodec, SEPARATOR } from './phrase-codec.js'
 import { type Sample, train } from './train.js'
@@ -16,14 +17,10 @@ const RENEW_MS = 5000
 /** It is trusted this long after a renewal, and made to outlive its newest record by more than that. */
 const TRUST_MS = 10 * 60_000
 const MARGIN_MS = 60 * 60_000
-
-/** One user can have any number of these. */
-const CREDENTIAL = /auth|cookie|token|key|secret|sess|sid|jwt|jti|cert|sig|hmac|hash|digest|nonce/i
+const NEVER = Number.NEGATIVE_INFINITY
 
 interface Sampling {
   since: number
-  /** Whether different callers on this route are different users. */
-  callersArePeople: boolean
   samples: Sample[]
 }
 
@@ -40,14 +37,17 @@ export class Trainer {
   private readonly progress = new Map<Route, Progress>()
   private readonly samples = new Map<Route, Sampling>()
 
-  constructor(private readonly dictionaries: DictionaryStore) {}
+  constructor(
+    private readonly dictionaries: DictionaryStore,
+    private readonly clock: Clock,
+  ) {}
 
   /** Notes an answer, and gives a dictionary that is certain to outlive its record. */
   dictionaryFor(route: Route, who: string | undefined, answer: Buffer): Dictionary | undefined {
     if (answer.length > LONGEST_TEXT) return undefined
     let progress = this.progress.get(route)
     if (!progress) {
-      progress = { current: undefined, renewedAt: 0, busy: false, answers: 0, nextTraining: 0 }
+      progress = { current: undefined, renewedAt: NEVER, busy: false, answers: 0, nextTraining: 0 }
       this.progress.set(route, progress)
       this.runExclusive(progress, async (own) =>
         this.adopt(route, own, await this.dictionaries.recommended(route.name)),
@@ -55,21 +55,21 @@ export class Trainer {
     }
     if (++progress.answers > progress.nextTraining) this.sample(route, progress, who, answer)
     if (!progress.current) return undefined
-    const age = Date.now() - progress.renewedAt
+    const age = this.clock.monotonic() - progress.renewedAt
     if (age > RENEW_MS) this.runExclusive(progress, (own) => this.adopt(route, own, own.current))
     return age < TRUST_MS ? progress.current : undefined
   }
 
   /** The store may have come back empty. */
   distrust(): void {
-    for (const progress of this.progress.values()) progress.renewedAt = 0
+    for (const progress of this.progress.values()) progress.renewedAt = NEVER
   }
 
   private sample(route: Route, progress: Progress, who: string | undefined, answer: Buffer): void {
     const sampling = this.samplingOf(route)
     if (!sampling) return
-    const { samples, callersArePeople } = sampling
-    const user = who && callersArePeople ? digest(who) : ''
+    const { samples } = sampling
+    const user = who && route.callersAreUsers ? digest(who) : ''
     if (samples.length < SAMPLES) samples.push({ who: user, text: answer.toString('latin1', 0, SAMPLE_BYTES) })
     if (samples.length < SAMPLES || progress.busy) return
     this.samples.delete(route)
@@ -81,19 +81,16 @@ export class Trainer {
     if (!this.samples.has(route)) {
       const [oldest] = this.samples
       if (oldest && this.samples.size >= ROUTES_AT_ONCE) {
-        if (Date.now() - oldest[1].since < SLOW_MS) return undefined
+        if (this.clock.monotonic() - oldest[1].since < SLOW_MS) return undefined
         this.samples.delete(oldest[0])
       }
-      const callersArePeople = selectorsOf(route.caller ?? []).every(
-        ({ source, name }) => source !== 'cookie' && !CREDENTIAL.test(name),
-      )
-      this.samples.set(route, { since: Date.now(), callersArePeople, samples: [] })
+      this.samples.set(route, { since: this.clock.monotonic(), samples: [] })
     }
     return this.samples.get(route)
   }
 
   private async train(route: Route, progress: Progress, samples: Sample[]): Promise<void> {
-    let phrases = new PhraseCodec(await train(samples))
+    let phrases = new PhraseCodec(await train(samples, this.clock.endOfTurn))
     const known = (await this.dictionaries.recommended(route.name)) ?? progress.current
     const cost = (code: (text: Buffer) => Buffer): number =>
       samples.reduce((sum, { text }) => sum + code(Buffer.from(text, 'latin1')).length, 0)
@@ -109,7 +106,7 @@ export class Trainer {
 
   private async adopt(route: Route, progress: Progress, dictionary: Dictionary | undefined): Promise<void> {
     if (!dictionary) return
-    const now = Date.now()
+    const now = this.clock.monotonic()
     const isRenewal = dictionary.id === progress.current?.id
     if (!(await this.dictionaries.extendTtl(dictionary, route.ttl + MARGIN_MS))) {
       if (isRenewal) progress.current = undefined

@@ -4,16 +4,16 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { open, type RootDatabase } from 'lmdb'
 import { ConfigError } from '../../base/errors.js'
 import { formatSize } from '../../base/units.js'
-import { type Backend, type Op, type Report, StoreError, type StoreEvents } from '../backend.js'
-import { apply, holderIn, peek } from '../verbs.js'
-import { isExpired, Table } from './table.js'
+import { type Backend, type Inspection, type Op, StoreError, type StoreEvents } from '../backend.js'
+import { apply, holderIn, withoutWriting } from '../verbs.js'
+import { isExpired, LmdbTable } from './table.js'
 
 const SWEEP_MS = 100
 
 /** LMDB in a folder. Other processes, such as `oncegate keys`, can open it at the same time. */
 export class EmbeddedBackend implements Backend {
   private readonly db: RootDatabase<Buffer, string>
-  private readonly table: Table
+  private readonly table: LmdbTable
   private events!: StoreEvents
   private sweeper: NodeJS.Timeout | undefined
   private sweptTo: string | undefined
@@ -35,7 +35,7 @@ export class EmbeddedBackend implements Backend {
       const fix = 'Make it writable and use it from one container only, or name another place with --store.'
       throw new ConfigError(`Cannot open the store in ${resolve(folder)}: ${(error as Error).message}. ${fix}`)
     }
-    this.table = new Table(this.db, prefix)
+    this.table = new LmdbTable(this.db, prefix)
   }
 
   async start(events: StoreEvents): Promise<void> {
@@ -49,15 +49,15 @@ export class EmbeddedBackend implements Backend {
   run(ops: Op[]): void {
     const start = performance.now()
     const writes = ops.filter((op) => {
-      const result = peek(this.table, op)
-      if (result !== undefined) op.resolve(result)
-      return result === undefined
+      const result = withoutWriting(this.table, op)
+      if (result) op.resolve(result.value)
+      return !result
     })
-    if (writes.length === 0) return this.events.batch((performance.now() - start) / 1000, false)
+    if (writes.length === 0) return this.events.batch(performance.now() - start, false)
 
     this.writesSinceSweep += writes.length
     const fail = ({ message }: Error): void => {
-      this.events.batch((performance.now() - start) / 1000, true)
+      this.events.batch(performance.now() - start, true)
       this.events.warning(message)
       const error = new StoreError(message, true)
       for (const op of writes) op.reject(error)
@@ -68,7 +68,7 @@ export class EmbeddedBackend implements Backend {
     this.db
       .transaction(() => writes.map((op) => apply(this.table, op, announcements)))
       .then((results) => {
-        this.events.batch((performance.now() - start) / 1000, false)
+        this.events.batch(performance.now() - start, false)
         for (const [i, result] of results.entries()) writes[i]?.resolve(result)
         for (const text of announcements) this.events.message?.(text)
       })
@@ -110,7 +110,7 @@ export class EmbeddedBackend implements Backend {
     return 1.5 * names.reduce((sum, name) => sum + (this.table.get(name)?.length ?? 0) + name.length + 20, 0)
   }
 
-  async inspect(): Promise<Report> {
+  async inspect(): Promise<Inspection> {
     const { size } = statSync(join(this.folder, 'data.mdb'))
     const { bavail, bsize } = statfsSync(this.folder)
     const space = `${resolve(this.folder)}: ${formatSize(size)} used, ${formatSize(bavail * bsize)} free`

@@ -1,13 +1,18 @@
 import type { RootDatabase } from 'lmdb'
+import type { Table } from '../table.js'
 
 const EXPIRY_BYTES = 6
 
 /** Entries with an expiry time, under one prefix of an LMDB database. Writes need an open transaction. */
-export class Table {
+export class LmdbTable implements Table {
   constructor(
     private readonly db: RootDatabase<Buffer, string>,
     private readonly prefix: string,
   ) {}
+
+  now(): number {
+    return Date.now()
+  }
 
   get(name: string): Buffer | undefined {
     const stored = this.db.getBinaryFast(this.keyOf(name))

@@ -1,11 +1,11 @@
-import type { RedisLocation } from '../../config/address.js'
+import type { RedisLocation } from '../../config/types.js'
 import {
   type Backend,
   type Finding,
   type Forgetting,
-  LOCK_GROUP,
+  GROUP_CHARS,
+  type Inspection,
   type Op,
-  type Report,
   StoreError,
   type StoreEvents,
 } from '../backend.js'
@@ -13,8 +13,11 @@ import { findingsOf, readInfo } from './info.js'
 import { channelOf, holderIn, toKey, toName } from './keys.js'
 import { listen } from './listener.js'
 import type { Sender } from './sender.js'
+import type { ServerOptions } from './server.js'
 import { Topology } from './topology.js'
 
+/** For announcements, which reach every server from any one. */
+const ANY_GROUP = 'lk'
 const MOST_OPS = 512
 const MOST_BYTES = 2 ** 20
 
@@ -26,24 +29,24 @@ export class RedisBackend implements Backend {
 
   constructor(
     private readonly location: RedisLocation,
-    private readonly prefix: string,
-    private readonly timeout: number,
+    private readonly options: ServerOptions,
   ) {}
 
   async start(events: StoreEvents): Promise<void> {
-    const { location, prefix, timeout } = this
+    const { location, options } = this
+    const { prefix, timeout } = options
     let started = false
     const onChange = (): void => {
       if (!started || this.closed) return
       const epoch = this.topology.epochs.update(this.topology.primaries().map(({ server }) => server))
       if (epoch) events.epoch?.(epoch)
       events.state(this.topology.trouble())
-      const on = this.topology.senderFor(LOCK_GROUP)
+      const on = this.topology.senderFor(ANY_GROUP)
       if (!events.message || !on || on === this.listening?.on) return
       this.listening?.stop()
       this.listening = { on, stop: listen(location, on.server.address, channelOf(prefix), timeout, events) }
     }
-    this.topology = new Topology(location, { prefix, timeout, events }, onChange)
+    this.topology = new Topology(location, { ...options, events }, onChange)
     await this.topology.start()
     started = true
     onChange()
@@ -51,24 +54,24 @@ export class RedisBackend implements Backend {
 
   readonly forgetting: Forgetting = {
     mayHaveLost: (name) => {
-      const server = this.topology.senderFor(name.slice(0, 2))?.server
+      const server = this.topology.senderFor(name.slice(0, GROUP_CHARS))?.server
       return !server || !this.topology.epochs.admits(server)
     },
     admit: (epoch) => this.topology.epochs.admit(epoch),
   }
 
   holderIn(bytes: Buffer): string | undefined {
-    return holderIn(this.prefix, bytes)
+    return holderIn(this.options.prefix, bytes)
   }
 
   run(ops: Op[]): void {
-    const deadline = performance.now() + this.timeout
-    if (!this.topology.clustered) return this.send(LOCK_GROUP, ops, deadline)
+    const deadline = performance.now() + this.options.timeout
+    if (!this.topology.clustered) return this.send(ANY_GROUP, ops, deadline)
 
     // A script's keys must share a slot, but a server's scripts can share one write.
     const groups = new Map<string, Op[]>()
     for (const op of ops) {
-      const group = (op.names[0] as string).slice(0, 2)
+      const group = op.names[0]?.slice(0, GROUP_CHARS) ?? ANY_GROUP
       if (!groups.get(group)?.push(op)) groups.set(group, [op])
     }
     const sockets = new Set([...groups.keys()].map((group) => this.topology.senderFor(group)?.server.client.stream))
@@ -97,20 +100,22 @@ export class RedisBackend implements Backend {
     const trouble = this.topology.trouble()
     if (trouble) throw new StoreError(trouble, false)
     for (const { server } of this.topology.primaries()) {
-      const pages = server.client.scanStream({ match: `${this.prefix}:{??}*`, count: 1000 })
+      const pages = server.client.scanStream({ match: `${this.options.prefix}:{??}*`, count: 1000 })
       for await (const keys of pages) yield (keys as string[]).map(toName)
     }
   }
 
   async sizeOf(names: string[]): Promise<number> {
     const usage = (name: string): Promise<number | null> | undefined =>
-      this.topology.senderFor(name.slice(0, 2))?.server.client.memory('USAGE', toKey(this.prefix, name))
+      this.topology
+        .senderFor(name.slice(0, GROUP_CHARS))
+        ?.server.client.memory('USAGE', toKey(this.options.prefix, name))
     const sizes = await Promise.all(names.map(usage))
     // MEMORY USAGE leaves out the expiry entry and the two hash tables' buckets.
     return sizes.reduce<number>((sum, size) => sum + (size ? size + 56 : 0), 0)
   }
 
-  async inspect(): Promise<Report> {
+  async inspect(): Promise<Inspection> {
     const trouble = this.topology.trouble()
     if (trouble) return { findings: [{ level: 'fail', text: trouble }] }
     const findings: Finding[] = []
@@ -119,7 +124,7 @@ export class RedisBackend implements Backend {
       const info = await readInfo(server.client, ['server', 'memory', 'persistence', 'replication'])
       findings.push(...findingsOf(server.name, info))
       capacity += Number(info.maxmemory) || Number.POSITIVE_INFINITY
-      await server.client.publish(channelOf(this.prefix), '').catch(({ message }: Error) => {
+      await server.client.publish(channelOf(this.options.prefix), '').catch(({ message }: Error) => {
         findings.push({ level: 'warn', text: `${server.name}: waiting requests will poll, because of: ${message}` })
       })
     }

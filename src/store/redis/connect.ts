@@ -1,6 +1,7 @@
 import { Redis, type RedisOptions } from 'ioredis'
+import type { Address } from '../../base/address.js'
 import { serverNameOf } from '../../base/tls.js'
-import type { Address, RedisLocation } from '../../config/address.js'
+import type { RedisLocation } from '../../config/types.js'
 
 /** A client that never queues or resends, drops a silent socket, and keeps reconnecting. */
 export function connect(location: RedisLocation, address: Address, timeout: number): Redis {

@@ -21,13 +21,17 @@ export function onlineReplicas(info: Info): { address: string; lag: number; offs
   })
 }
 
+/** Some managed services have a limit and do not report it. */
+export function canEvict(info: Info): boolean {
+  return info.maxmemory !== '0' && (info.maxmemory_policy ?? 'noeviction') !== 'noeviction'
+}
+
 /** Why no request may be protected on this server. */
 export function refusalOf(info: Info, clustered: boolean): string | undefined {
   if (info.loading === '1') return 'Redis is loading its data'
   if (info.role !== 'master') return 'the server is a read-only replica. Point store.url at the primary'
   if (info.cluster_enabled === '1' && !clustered) return 'the server is part of a Cluster. Use a redis+cluster:// URL'
-  // Some managed services have a limit and do not report it.
-  if (info.maxmemory !== '0' && (info.maxmemory_policy ?? 'noeviction') !== 'noeviction') {
+  if (canEvict(info)) {
     return (
       `Redis can evict live keys (maxmemory-policy ${info.maxmemory_policy}), which would run requests twice. ` +
       'Set maxmemory-policy to noeviction'

@@ -1,4 +1,5 @@
-import type { Address, RedisLocation } from '../../config/address.js'
+import type { Address } from '../../base/address.js'
+import type { RedisLocation } from '../../config/types.js'
 import type { StoreEvents } from '../backend.js'
 import { connect } from './connect.js'
 

@@ -6,7 +6,7 @@ const LONGEST_SLICE_MS = 250
 interface Waiter {
   connection: number
   deadline: number
-  done(failure?: string): void
+  onAck(failure?: string): void
 }
 
 /**
@@ -39,10 +39,11 @@ export class ReplicaAck {
       const slice = Math.min(Math.ceil(this.timeout / 4), LONGEST_SLICE_MS)
       const replicas = await client.wait(required, slice).catch((error: Error) => error)
       for (const waiter of covered) {
-        if (replicas instanceof Error) waiter.done(replicas.message)
-        else if (waiter.connection !== connection) waiter.done('the connection was lost before a replica had the write')
-        else if (replicas >= required) waiter.done()
-        else if (performance.now() > waiter.deadline) waiter.done(UNACKNOWLEDGED)
+        if (replicas instanceof Error) waiter.onAck(replicas.message)
+        else if (waiter.connection !== connection)
+          waiter.onAck('the connection was lost before a replica had the write')
+        else if (replicas >= required) waiter.onAck()
+        else if (performance.now() > waiter.deadline) waiter.onAck(UNACKNOWLEDGED)
         else this.waiters.push(waiter)
       }
     }

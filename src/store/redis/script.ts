@@ -1,7 +1,5 @@
-import { FENCE_TTL, HEAD_BYTES, type Op, VACATED_TTL } from '../backend.js'
+import { FENCE_TTL, HEAD_BYTES, type Op, QUEUE_PLACE_MS, VACATED_TTL } from '../backend.js'
 
-/** How long a refused owner keeps its turn without asking again. */
-const TURN_MS = 1000
 const LARGEST_REPLY = 4 * 2 ** 20
 
 /** Not run, because the reply was already large or the batch looked late or was held back. Send it again. */
@@ -158,7 +156,7 @@ local function lock(k, count, from, owner, ttl)
     lists[i], latests[i], ticket, ahead = kept, latest, math.min(ticket, own or ticket), math.min(ahead, least)
   end
   local granted = ahead > 0 and ticket <= ahead
-  local expiry = now + (granted and ttl or ${TURN_MS})
+  local expiry = now + (granted and ttl or ${QUEUE_PLACE_MS})
   local entry = struct.pack('>Bc0dd', #owner, owner, granted and 0 or (ticket > 0 and ticket or micros), expiry)
   for i = 1, count - 1 do add(KEYS[k + i - 1], lists[i] .. entry, math.max(latests[i], expiry) - now) end
   if not granted then return 0 end
@@ -180,10 +178,10 @@ local function regrant(k, count, _, owner, ttl)
   return lost
 end
 
-local function raiseFence(k, _, _, least, ttl)
+local function raiseFence(k, _, _, least)
   if (tonumber(call('GET', KEYS[k])) or 0) < tonumber(least) then
     bypassOom(KEYS[k])
-    call('SET', KEYS[k], least, 'PX', ttl)
+    call('SET', KEYS[k], least, 'PX', '${FENCE_TTL}')
     fence = nil
   end
   return 1

@@ -1,18 +1,17 @@
-import { type Op, type Result, StoreError, type StoreEvents, Verb } from '../backend.js'
+import { type Op, type Result, StoreError, type StoreEvents } from '../backend.js'
 import type { Epochs } from './epochs.js'
-import { channelOf, holderIn, toKey } from './keys.js'
+import { channelOf, toKey } from './keys.js'
 import { ReplicaAck, UNACKNOWLEDGED } from './replica-ack.js'
+import { mustBeDurable, type OpReply, type ScriptReply, toResult } from './replies.js'
 import { AGAIN, pack } from './script.js'
-import type { ScriptReply, Server } from './server.js'
+import type { Server, ServerOptions } from './server.js'
 
 /** How often a claim asks again while the gateways write back. */
 const HELD_BACK_MS = 25
 const WRITING_BACK = 'the primary has changed, and the gateways are writing back the keys that they remember'
 const REPLACED = 'the primary changed during the write'
 
-export interface SenderOptions {
-  prefix: string
-  timeout: number
+export interface SenderOptions extends ServerOptions {
   events: StoreEvents
   epochs: Epochs
   /** Offered each error that refuses a whole batch. True if it has sent the operations elsewhere. */
@@ -45,7 +44,7 @@ export class Sender {
     const finish = (failure?: string): void => {
       clearTimeout(timer)
       if (failure && waiting.length > 0) this.fail(waiting, failure, true, start)
-      else if (!timedOut) events.batch((performance.now() - start) / 1000, false)
+      else if (!timedOut) events.batch(performance.now() - start, false)
       waiting = []
     }
     // After a stall of our own the reply may be sitting in the socket, so let the loop read once more.
@@ -71,21 +70,18 @@ export class Sender {
       const held = this.deliver(ops, reply, mustHold, deadline)
       if (held.length === 0) return finish()
       waiting = held.map(([op]) => op)
-      const done = (refusal?: string): void => {
+      const onAck = (refusal?: string): void => {
         // The write-back to the new primary may be over, and would not have known of this write.
         const failure = refusal ?? (epoch === epochs.current ? undefined : REPLACED)
         if (!failure) for (const [op, result] of held) op.resolve(result)
         finish(failure)
       }
-      this.ack.after({ connection, deadline, done })
+      this.ack.after({ connection, deadline, onAck })
     }
-    const onError = ({ message }: Error): void => {
-      if (arrived())
-        finish(
-          redirect(message, ops, deadline)
-            ? undefined
-            : message.replace(/^Reached the max.*/, 'the connection was lost'),
-        )
+    const onError = (error: Error): void => {
+      // ioredis fails the commands of a connection that has closed with advice on its own options.
+      const failure = error.name === 'MaxRetriesPerRequestError' ? 'the connection was lost' : error.message
+      if (arrived()) finish(redirect(error.message, ops, deadline) ? undefined : failure)
     }
 
     const keys: string[] = []
@@ -103,19 +99,16 @@ export class Sender {
     let again: Op[] | undefined
     for (let i = 0; i < ops.length; i++) {
       const op = ops[i] as Op
-      const result = reply[i + 2] as ScriptReply[2]
-      if (Array.isArray(result)) {
-        const [position, bytes] = result
-        const guard = op.names[position] as string
-        if (position > 0) op.resolve({ guard, heldBy: holderIn(this.options.prefix, bytes) ?? guard })
-        else this.refused(op, bytes.toString())
-      } else if (result === AGAIN) {
+      const outcome = reply[i + 2] as OpReply
+      if (Array.isArray(outcome) && outcome[0] === 0) {
+        this.refused(op, outcome[1].toString())
+      } else if (outcome === AGAIN) {
         again ??= []
         again.push(op)
-      } else if (needsAck && mustBeDurable(op, result)) {
-        held.push([op, result])
+      } else if (needsAck && mustBeDurable(op, outcome)) {
+        held.push([op, toResult(op, outcome, this.options.prefix)])
       } else {
-        op.resolve(result)
+        op.resolve(toResult(op, outcome, this.options.prefix))
       }
     }
     if (again) this.sendAgain(again, deadline)
@@ -136,15 +129,9 @@ export class Sender {
   }
 
   private fail(ops: Op[], message: string, maybeWritten: boolean, start: number): void {
-    const error = new StoreError(message, maybeWritten)
-    this.options.events.batch((performance.now() - start) / 1000, true)
+    const error = new StoreError(message, maybeWritten, this.server.advice)
+    this.options.events.batch(performance.now() - start, true)
     if (message !== this.server.trouble) this.options.events.warning(`${this.server.name}: ${message}`)
     for (const op of ops) op.reject(error)
   }
-}
-
-/** A settle that changes nothing may be the repeat of one that no replica has yet. */
-function mustBeDurable({ verb }: Op, result: Result): boolean {
-  if (verb === Verb.settle || verb === Verb.replace) return true
-  return typeof result === 'number' && result > 0 && verb !== Verb.announce
 }

@@ -1,16 +1,24 @@
 import type { Redis } from 'ioredis'
-import { type Address, formatAddress, type RedisLocation } from '../../config/address.js'
+import { type Address, formatAddress } from '../../base/address.js'
+import type { RedisLocation } from '../../config/types.js'
 import { connect } from './connect.js'
-import { type Info, readInfo, refusalOf } from './info.js'
+import { canEvict, type Info, readInfo, refusalOf } from './info.js'
 import { toKey } from './keys.js'
 import { Replicas } from './replicas.js'
+import type { ScriptReply } from './replies.js'
 import { SCRIPT } from './script.js'
 
 const PROBE_MS = 1000
 /** Gateways must all notice the end of a restart at about the same time. */
 const LOADING_PROBE_MS = 50
 
-export type ScriptReply = [now: number, wrote: number, ...results: (number | Buffer | [number, Buffer])[]]
+export interface ServerOptions {
+  prefix: string
+  timeout: number
+  /** The entry that holds the count of a primary's replicas. */
+  replicaCountName(replicationId: string): string
+}
+
 export type BatchClient = Redis & { batchBuffer(...args: (string | number | Buffer)[]): Promise<ScriptReply> }
 
 /** The connection to one primary, and what is known of it: whether it is usable, its clock and its replicas. */
@@ -19,6 +27,8 @@ export class Server {
   readonly name: string
   /** Why nothing can be sent now. */
   trouble: string | undefined = 'not connected yet'
+  /** See `StoreError.advice`. */
+  advice: string | undefined
   /** Counts connections. An acknowledgement is worth something only on the connection that wrote. */
   connection = 0
   /** Changes whenever the server may hold less than it did. Undefined until it has been seen as a primary. */
@@ -35,21 +45,20 @@ export class Server {
   constructor(
     private readonly location: RedisLocation,
     readonly address: Address,
-    private readonly prefix: string,
-    timeout: number,
+    private readonly options: ServerOptions,
     private readonly onChange: () => void,
   ) {
     this.name = location.sentinel?.name ?? formatAddress(address)
     this.tried = new Promise((resolve) => {
       this.markTried = resolve
     })
-    this.client = connect(location, address, timeout) as BatchClient
+    this.client = connect(location, address, options.timeout) as BatchClient
     this.client.defineCommand('batch', { lua: SCRIPT })
     this.client.on('ready', () => this.probe())
-    this.client.on('error', (error) => this.report(error.message || String((error as NodeJS.ErrnoException).code)))
+    this.client.on('error', (error) => this.setTrouble(error.message || String((error as NodeJS.ErrnoException).code)))
     this.client.on('close', () => {
       this.connection++
-      this.report(this.trouble ?? 'the connection was closed')
+      this.setTrouble(this.trouble ?? 'the connection was closed')
     })
   }
 
@@ -72,14 +81,15 @@ export class Server {
       this.sawTime(Number(seconds) * 1000 + Number(micros) / 1000)
       if (info.loading === '1') setTimeout(() => this.probe(), LOADING_PROBE_MS).unref()
       else if (info.role === 'master' && !(await this.notePrimary(info))) {
-        this.report('a replica has left, so the Sentinels are being asked whether it was promoted')
+        this.setTrouble('a replica has left, so the Sentinels are being asked whether it was promoted')
         return this.reconnect()
       }
-      this.report(refusalOf(info, this.location.kind === 'cluster'))
+      this.advice = canEvict(info) ? 'The operator must set maxmemory-policy to noeviction.' : undefined
+      this.setTrouble(refusalOf(info, this.location.kind === 'cluster'))
       // The name may lead to the new primary by now.
       if (info.role !== 'master') setTimeout(() => this.reconnect(), 250).unref()
     } catch (error) {
-      if (this.client.status === 'ready') this.report((error as Error).message)
+      if (this.client.status === 'ready') this.setTrouble((error as Error).message)
     } finally {
       this.probing = false
     }
@@ -105,12 +115,14 @@ export class Server {
     // The second replication ID changes when a replica is promoted, which the same process can be many times.
     const identity = `${info.run_id}:${info.master_replid2}`
     if (identity !== this.identity) {
-      if (this.identity) this.report('the primary has changed')
+      if (this.identity) this.setTrouble('the primary has changed')
       this.replicas.forget()
       this.identity = identity
     }
     // A Cluster's nodes hold only their own slots, and fence an old primary themselves.
-    const countKey = this.location.kind === 'cluster' ? undefined : toKey(this.prefix, `in${info.master_replid}`)
+    const { prefix, replicaCountName } = this.options
+    const countKey =
+      this.location.kind === 'cluster' ? undefined : toKey(prefix, replicaCountName(`${info.master_replid}`))
     const hasGivenUpOne = await this.replicas.update(info, this.client, countKey)
     return !(hasGivenUpOne && this.location.sentinel)
   }
@@ -119,7 +131,7 @@ export class Server {
     if (this.client.status === 'ready' && this.trouble) this.client.disconnect(true)
   }
 
-  private report(trouble: string | undefined): void {
+  private setTrouble(trouble: string | undefined): void {
     const changed = trouble !== this.trouble
     this.trouble = trouble
     this.markTried()

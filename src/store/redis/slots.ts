@@ -1,6 +1,6 @@
 import calculateSlot from 'cluster-key-slot'
 import type { Redis } from 'ioredis'
-import type { Address } from '../../config/address.js'
+import type { Address } from '../../base/address.js'
 
 export interface SlotRange {
   first: number

@@ -1,4 +1,5 @@
-import { type Address, formatAddress, type RedisLocation } from '../../config/address.js'
+import { type Address, formatAddress } from '../../base/address.js'
+import type { RedisLocation } from '../../config/types.js'
 import type { Op } from '../backend.js'
 import { Epochs } from './epochs.js'
 import { Sender, type SenderOptions } from './sender.js'
@@ -19,7 +20,7 @@ export class Topology {
   private ranges: SlotRange[] = []
   private refreshing: Promise<void> | undefined
   private timer: NodeJS.Timeout | undefined
-  private turn = 0
+  private mapsRead = 0
   private closed = false
   private unmapped = 'no Cluster node has answered yet'
 
@@ -71,7 +72,7 @@ export class Topology {
   private at(address: Address): Sender {
     let sender = this.senders.get(formatAddress(address))
     if (!sender) {
-      const server = new Server(this.location, address, this.options.prefix, this.options.timeout, this.onChange)
+      const server = new Server(this.location, address, this.options, this.onChange)
       const redirect: SenderOptions['redirect'] = (...args) => this.redirect(sender as Sender, ...args)
       sender = new Sender(server, { ...this.options, redirect, epochs: this.epochs })
       this.senders.set(formatAddress(address), sender)
@@ -106,8 +107,8 @@ export class Topology {
   private async readMap(): Promise<void> {
     const servers = [...this.senders.values()].map(({ server }) => server)
     const connected = servers.filter(({ client }) => client.status === 'ready')
-    // In turn, since one node's view may be stale.
-    const asked = connected[this.turn++ % connected.length]
+    // Another node each time, since one node's view may be stale.
+    const asked = connected[this.mapsRead++ % connected.length]
     try {
       if (!asked) throw new Error(`${servers[0]?.name}: ${servers[0]?.trouble}`)
       const ranges = await readSlots(asked.client, asked.address)

@@ -1,0 +1,145 @@
+import type { Clock } from '../base/clock.js'
+import { withoutHeader } from '../base/headers.js'
+import { type Answer, serializeAnswer } from '../records/answer.js'
+import type { Codec } from '../records/codec.js'
+import type { Trainer } from '../records/compression/trainer.js'
+import { type ClaimState, encodeRecord, ownerPrefix } from '../records/record.js'
+import { type ClaimResult, mayHaveWritten, NO_BYTES, VACATED, VACATED_TTL } from '../store/backend.js'
+import type { Write, WriteResult, WriteRetryQueue } from '../store/retry-queue.js'
+import type { Store } from '../store/store.js'
+import type { Report } from '../telemetry/events.js'
+import type { Claim } from './claim.js'
+import { type Ending, firstClaim, remainsOf } from './machine.js'
+import type { KeyMemory } from './recovery/key-memory.js'
+import type { Wakeups } from './wakeups.js'
+
+interface Parts {
+  store: Store
+  codec: Codec
+  trainer: Trainer
+  retries: WriteRetryQueue
+  wakeups: Wakeups
+  /** Undefined on a store that cannot forget. */
+  memory: KeyMemory | undefined
+  clock: Clock
+  report: Report
+}
+
+/** Makes every write of a claim's owner, from taking the key to storing its end. */
+export class Claims {
+  constructor(private readonly parts: Parts) {}
+
+  /** If it rejects, whatever it may have written is undone. */
+  take(claim: Claim): Promise<ClaimResult> {
+    const { route, resources } = claim.operation
+    const { state, lasts } = firstClaim(route, resources.length > 0, claim.takenOver !== undefined)
+    return this.put(claim, state, lasts, claim.takenOver?.bytes)
+  }
+
+  /** Once the locks are granted. False if this instance was silent for too long, and a retry has the key now. */
+  async start(claim: Claim): Promise<boolean> {
+    const { kind } = await this.put(claim, 'running', claim.operation.route.deadline, ownerPrefix(claim.written))
+    return kind === 'claimed'
+  }
+
+  /** Just before the request is sent. From then on the claim must come back if the store loses it. */
+  remember({ owner, names, written, writtenAt, operation }: Claim): void {
+    this.parts.memory?.running(owner, names, written, writtenAt, writtenAt + operation.route.unknownTtl)
+  }
+
+  /** Resolves after the first attempt to store the ending. Without an answer, retries learn only the status. */
+  end(claim: Claim, ending: Ending, answer?: Answer): Promise<WriteResult> {
+    switch (ending.kind) {
+      case 'free':
+        if (!claim.takenOver) this.parts.memory?.freed(claim.owner, claim.names, ownerPrefix(claim.written))
+        return this.parts.retries.write(this.freeing(claim))
+      case 'unknown':
+        return this.leaveUnknown(claim, ending.reason)
+      case 'finish':
+        return this.finish(claim, ending.status, answer)
+    }
+  }
+
+  private async put(
+    claim: Claim,
+    state: ClaimState,
+    lasts: number,
+    replacing: Buffer | undefined,
+  ): Promise<ClaimResult> {
+    const { store, codec, wakeups, retries, clock } = this.parts
+    claim.startedAt = clock.now()
+    claim.writtenAt = clock.monotonic()
+    claim.written = codec.packClaim(claim, state, claim.startedAt + lasts, claim.details(''))
+    try {
+      const result = await store.claim(claim.names, claim.written, claim.operation.route.unknownTtl, replacing)
+      if (result.kind !== 'claimed') return result
+      claim.wasVacated ||= result.wasVacated
+      wakeups.opened(claim.owner)
+      return result
+    } catch (error) {
+      if (mayHaveWritten(error)) retries.undo(this.freeing(claim))
+      throw error
+    }
+  }
+
+  private freeing(claim: Claim): Write {
+    const attempt = (): Promise<boolean> => {
+      const remains = remainsOf(claim.takenOver?.record, claim.wasVacated)
+      if (remains.kind === 'record')
+        return this.save(claim, encodeRecord(remains.record), claim.operation.route.unknownTtl)
+      return this.settle(claim, remains.kind === 'vacated' ? VACATED : NO_BYTES, VACATED_TTL)
+    }
+    return { attempt }
+  }
+
+  private leaveUnknown(claim: Claim, reason: string): Promise<WriteResult> {
+    const { codec, retries, report } = this.parts
+    const { route, method, path } = claim.operation
+    report({ type: 'left-unknown', route, id: claim.id, method, path, reason })
+    const record = codec.packClaim(claim, 'unknown', claim.startedAt + route.deadline, claim.details(reason))
+    return retries.write({ attempt: () => this.save(claim, record, route.unknownTtl) })
+  }
+
+  private finish(claim: Claim, status: number, answer: Answer | undefined): Promise<WriteResult> {
+    const { codec, trainer, retries, report } = this.parts
+    const { route, identity } = claim.operation
+    if (answer && !route.replayCookies) answer.headers = withoutHeader(answer.headers, 'set-cookie')
+    const plain = answer && serializeAnswer(answer)
+    // A redirect's record may have to last longer than its route's dictionary.
+    const dictionary = plain && !answer.next ? trainer.dictionaryFor(route, identity.who, plain) : undefined
+    let standalone: Buffer | Promise<Buffer> | undefined
+    const attempt = async (isRetry: boolean): Promise<void> => {
+      // The outage may have taken the dictionary with it.
+      if (isRetry) standalone ??= codec.packResult(claim, status, plain)
+      const packed = standalone ?? codec.packResult(claim, status, plain, dictionary)
+      const record = packed instanceof Promise ? await packed : packed
+      if (await this.save(claim, record, route.ttl)) {
+        report({ type: 'answer-stored', route, answerBytes: plain?.length ?? 0, storedBytes: record.length })
+      } else if (!isRetry) {
+        report({ type: 'answer-not-stored', id: claim.id, status })
+      }
+    }
+    return retries.write({
+      attempt,
+      bytes: plain?.length ?? 1,
+      orElse: () => this.leaveUnknown(claim, 'an internal error'),
+    })
+  }
+
+  private async save(claim: Claim, record: Buffer, ttl: number): Promise<boolean> {
+    const { store, wakeups, memory, clock } = this.parts
+    const { owner, names } = claim
+    const expiresAt = clock.monotonic() + ttl
+    const isSaved = await store.settle(names, ownerPrefix(claim.written), record, ttl)
+    // Even if it was refused, since an earlier attempt whose reply was lost may be what refused it.
+    memory?.ended(owner, names, record, claim.writtenAt, expiresAt)
+    wakeups.closed(owner)
+    return isSaved
+  }
+
+  private async settle(claim: Claim, value: Buffer, ttl: number): Promise<boolean> {
+    const isSettled = await this.parts.store.settle(claim.names, ownerPrefix(claim.written), value, ttl)
+    this.parts.wakeups.closed(claim.owner)
+    return isSettled
+  }
+}

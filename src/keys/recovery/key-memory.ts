@@ -1,0 +1,29 @@
+import { Recent } from '../../base/recent.js'
+import type { EntryNames } from '../../store/store.js'
+import { Journal, type JournalEntry } from './journal.js'
+
+const MOST_FREES = 10_000
+
+/** What this instance has written about keys, kept so that it can be written back. Times are monotonic. */
+export class KeyMemory {
+  /** Claims that were sent upstream and whose end the store has not acknowledged, by owner. */
+  readonly claims = new Map<string, JournalEntry>()
+  readonly journal = new Journal()
+  /** A store that has lost one of these would block a key that did not run. */
+  readonly frees = new Recent<{ names: EntryNames; ownerPrefix: string }>(MOST_FREES)
+
+  running(owner: string, names: EntryNames, bytes: Buffer, startedAt: number, expiresAt: number): void {
+    this.claims.set(owner, { names, bytes, isWhole: true, expiresAt, startedAt })
+  }
+
+  ended(owner: string, names: EntryNames, record: Buffer, startedAt: number, expiresAt: number): void {
+    this.claims.delete(owner)
+    this.journal.add(names, record, expiresAt, startedAt)
+  }
+
+  freed(owner: string, names: EntryNames, ownerPrefix: Buffer): void {
+    this.claims.delete(owner)
+    // As text, since the buffer would keep a whole slab of Node's pool alive.
+    this.frees.add({ names, ownerPrefix: ownerPrefix.toString('latin1') })
+  }
+}
