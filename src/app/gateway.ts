@@ -7,9 +7,9 @@ import { systemClock as clock } from '../base/clock.js'
 import { ConfigError } from '../base/errors.js'
 import { formatStore } from '../config/address.js'
 import type { Config } from '../config/types.js'
+import { Listener } from '../http/listener/listener.js'
 import { Forwarder } from '../http/upstream/forwarder.js'
 import { Handler } from '../proxy/handler.js'
-import { Listener } from '../proxy/listener.js'
 import type { Report } from '../telemetry/events.js'
 import { Logs } from '../telemetry/logs.js'
 import { Metrics } from '../telemetry/metrics.js'
@@ -75,7 +75,7 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
 
   async function drain(): Promise<boolean> {
     isReady = false
-    handler.draining = true
+    listener.isDraining = true
     log.info('draining')
     await sleep(config.shutdown.delay)
     listener.stop()

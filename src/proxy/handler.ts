@@ -1,22 +1,23 @@
-import type { IncomingMessage, ServerResponse } from 'node:http'
 import type { Budget } from '../base/budget.js'
 import type { Clock } from '../base/clock.js'
 import { Problem } from '../base/problem.js'
 import type { Config, Route } from '../config/types.js'
 import type { Upstream } from '../http/exchange.js'
+import type { Incoming, RequestHandler, Responder } from '../http/incoming.js'
 import type { Gate } from '../keys/gate.js'
 import { covers, Router } from '../request/router.js'
 import { splitTarget } from '../request/target.js'
 import type { RequestView } from '../request/view.js'
-import type { Disposition, Report } from '../telemetry/events.js'
+import type { Report } from '../telemetry/events.js'
 import { BodyReader } from './body-reader.js'
+import { GateClient } from './client.js'
 import { preflightMethod } from './cors.js'
-import { Intake, type IntakeContext } from './intake.js'
+import { Intake, type IntakeParts } from './intake.js'
 import type { Verifier } from './jwt.js'
 import { flawIn, toOutgoing } from './outgoing.js'
 import { PassThrough } from './pass-through.js'
-import { Reply, type ReplyContext } from './reply.js'
-import { bodyAtHand, bodyStream, LEFT } from './upload.js'
+import { Reply, type ReplyParts } from './reply.js'
+import { LEFT } from './upload.js'
 
 interface Parts {
   routes: Route[]
@@ -30,84 +31,80 @@ interface Parts {
 }
 
 /** Sends each request through the gate or past it. */
-export class Handler implements ReplyContext, IntakeContext {
-  draining = false
-  readonly cors: ReplyContext['cors']
-  readonly budget: Budget
-  readonly verify: Verifier | undefined
-  /** Event streams and WebSockets, which draining cannot wait for. */
-  readonly endless = new WeakSet<ServerResponse>()
-  readonly bodies = new BodyReader()
+export class Handler implements RequestHandler {
   private readonly router: Router
+  private readonly defaultRoute: Route
+  private readonly replyParts: ReplyParts
+  private readonly intakeParts: IntakeParts
 
   constructor(private readonly parts: Parts) {
-    this.cors = parts.cors
-    this.budget = parts.budget
-    this.verify = parts.verify
-    this.router = new Router(parts.routes)
+    const { routes, cors, budget, verify, clock, report } = parts
+    this.router = new Router(routes)
+    this.defaultRoute = routes.at(-1) as Route
+    this.replyParts = { cors, budget, clock, report }
+    this.intakeParts = { budget, clock, verify, bodies: new BodyReader() }
   }
 
-  answered({ route, req, path, status, id, start }: Reply, outcome: Disposition): void {
-    const ms = this.parts.clock.monotonic() - start
-    this.parts.report({ type: 'answered', route, method: req.method as string, path, status, outcome, id, ms })
-  }
-
-  async handle(req: IncomingMessage, res: ServerResponse, upgrade?: string): Promise<void> {
-    const method = req.method as string
-    const target = req.url as string
-    const { path, query } = splitTarget(target)
-    const { route, segments } = this.router.match(method, path)
-    const reply = new Reply(req, res, route, path, this)
-    const signIn = reply.signIn?.credential
-    const flaw = flawIn(req)
-    if (flaw) return reply.refuse(flaw)
-    // By then Node has also parsed a body that came with the head.
-    await this.parts.clock.endOfTurn()
-    if (!covers(route, method)) return reply.gone ? reply.end('abandoned') : this.pass(reply, undefined, upgrade)
-
-    const headers = req.rawHeaders
-    const view: RequestView = {
-      method,
-      target,
-      path,
-      query,
-      headers,
-      route,
-      segments,
-      body: undefined,
-      claims: undefined,
-      signIn,
-    }
-    const intake = new Intake(view, reply, this)
+  /** Never rejects. */
+  async handle(request: Incoming, responder: Responder): Promise<void> {
+    const { gate, clock, report } = this.parts
+    const reply = new Reply(request, responder, this.defaultRoute, this.replyParts)
+    let intake: Intake | undefined
     try {
+      const view = this.route(reply)
+      const { route } = view
+      const flaw = flawIn(request)
+      if (flaw) throw flaw
+      // By then a body that came with the head has been parsed too.
+      await clock.endOfTurn()
+      if (!covers(route, request.method)) return this.pass(reply, undefined)
+
+      intake = new Intake(view, reply, this.intakeParts)
       const operation = await intake.operation()
-      if (!operation?.identity && route.key.length > 0) this.parts.report({ type: 'keyless-write', route })
-      if (operation) return void this.parts.gate.handle(operation, reply, () => intake.release())
-      if (reply.gone) throw LEFT
-      if (intake.bytes) reply.whenGone(() => intake.release())
-      this.pass(reply, intake.bytes, upgrade)
-    } catch (error) {
-      intake.release()
-      if (error instanceof Problem) {
-        if (error.code === 'key-missing') this.parts.report({ type: 'keyless-write', route })
-        return reply.refuse(error)
-      }
-      if (error !== LEFT) this.parts.report({ type: 'bug', error, id: reply.id })
-      reply.end('abandoned')
+      if (!operation?.identity && route.key.length > 0) report({ type: 'keyless-write', route })
+      if (!operation) return this.pass(reply, intake)
+      // From here on, only the gate knows whether the request was sent.
+      reply.mayBeSent = true
+      gate.handle(operation, new GateClient(reply), () => intake?.release())
+    } catch (reason) {
+      this.turnAway(reply, intake, reason)
     }
   }
 
-  private pass(reply: Reply, bytes: Buffer | undefined, upgrade: string | undefined): void {
-    const { req, path } = reply
-    const { upstream, report } = this.parts
-    const asked = req.method === 'OPTIONS' ? preflightMethod(this.cors, req.rawHeaders) : undefined
-    const alsoAllow = asked ? this.router.match(asked, path).route.keyHeaders : undefined
-    const request = toOutgoing(reply, bytes ?? bodyAtHand(req) ?? bodyStream(req))
-    request.upgrade = upgrade
-    new PassThrough(reply, report, this.markEndless, alsoAllow).run(upstream, request)
+  private route(reply: Reply): RequestView {
+    const { method, target, headers } = reply.request
+    const { path, query } = splitTarget(target)
+    reply.path = path
+    reply.signIn = reply.request.noteSignIn()
+    const { route, segments } = this.router.match(method, path)
+    reply.route = route
+    const signIn = reply.signIn?.credential
+    return { method, target, path, query, headers, route, segments, body: undefined, claims: undefined, signIn }
   }
 
-  private readonly markEndless = ({ res }: Reply): void => {
-    this.endless.add(res)
+  /** `intake` may have read the body already, to look for a key in it. */
+  private pass(reply: Reply, intake: Intake | undefined): void {
+    const { request, responder, path } = reply
+    const { upstream, cors, clock, report } = this.parts
+    if (responder.gone) throw LEFT
+    if (intake?.bytes) responder.whenClosed(() => intake.release())
+    const asked = request.method === 'OPTIONS' ? preflightMethod(cors, request.headers) : undefined
+    const alsoAllow = asked ? this.router.match(asked, path).route.keyHeaders : undefined
+    const outgoing = toOutgoing(reply, intake?.bytes ?? request.bodyAtHand() ?? request.bodyStream())
+    outgoing.upgrade = request.upgrade
+    new PassThrough(reply, clock, report, alsoAllow).run(upstream, outgoing)
+  }
+
+  /** Ends a request for what was thrown: a refusal, a client that has left, or a bug. */
+  private turnAway(reply: Reply, intake: Intake | undefined, reason: unknown): void {
+    try {
+      intake?.release()
+      if (reason === LEFT) return reply.end('abandoned')
+      if (!(reason instanceof Problem)) return reply.fail(reason)
+      if (reason.code === 'key-missing') this.parts.report({ type: 'keyless-write', route: reply.route })
+      reply.refuse(reason)
+    } catch (error) {
+      reply.fail(error)
+    }
   }
 }

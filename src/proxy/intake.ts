@@ -1,4 +1,5 @@
 import type { Budget } from '../base/budget.js'
+import type { Clock } from '../base/clock.js'
 import { headerValues } from '../base/headers.js'
 import { Problem } from '../base/problem.js'
 import type { Needs } from '../config/types.js'
@@ -17,9 +18,10 @@ import { toOutgoing } from './outgoing.js'
 import type { Reply } from './reply.js'
 import { readUpload } from './upload.js'
 
-export interface IntakeContext {
+export interface IntakeParts {
   budget: Budget
   bodies: BodyReader
+  clock: Clock
   verify: Verifier | undefined
 }
 
@@ -31,7 +33,7 @@ export class Intake {
   constructor(
     private readonly view: RequestView,
     private readonly reply: Reply,
-    private readonly context: IntakeContext,
+    private readonly parts: IntakeParts,
   ) {}
 
   /** Undefined for a request that passes through. Refusals are thrown. */
@@ -57,9 +59,9 @@ export class Intake {
       if (route.lock.length === 0) return undefined
     }
 
-    reply.isProtected = true
+    reply.applyLimits()
     if (!this.bytes) {
-      const upload = readUpload(reply, this.context.budget)
+      const upload = readUpload(reply, this.parts.budget, this.parts.clock)
       this.bytes = upload instanceof Promise ? await upload : upload
     }
     const isFingerprinted = isKeyed && !ignores(route, 'body')
@@ -81,7 +83,7 @@ export class Intake {
   }
 
   release(): void {
-    this.context.budget.add(-(this.bytes?.length ?? 0))
+    this.parts.budget.add(-(this.bytes?.length ?? 0))
     this.bytes = undefined
   }
 
@@ -90,9 +92,9 @@ export class Intake {
   }
 
   private async fetch({ body, jwt }: Needs): Promise<void> {
-    if (jwt) this.view.claims ??= await this.context.verify?.(this.view.headers)
+    if (jwt) this.view.claims ??= await this.parts.verify?.(this.view.headers)
     if (!body || this.view.body) return
-    this.bytes ??= await readUpload(this.reply, this.context.budget)
+    this.bytes ??= await readUpload(this.reply, this.parts.budget, this.parts.clock)
     this.view.body = await this.parse(this.bytes)
   }
 
@@ -101,7 +103,7 @@ export class Intake {
     const { fields, ignored } = view.route
     const compressed = headerValues(view.headers, 'content-encoding').some((value) => !/^(identity)?$/i.test(value))
     const wanted = { find: fields, ignore: ignored.body }
-    return this.context.bodies.read({ bytes, contentType: contentTypeOf(view), compressed, wanted })
+    return this.parts.bodies.read({ bytes, contentType: contentTypeOf(view), compressed, wanted })
   }
 
   private nobody(): Problem {

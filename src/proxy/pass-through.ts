@@ -1,6 +1,5 @@
-import type { Socket } from 'node:net'
-import { type Duplex, pipeline } from 'node:stream'
-import { endOfTurn } from '../base/clock.js'
+import type { Duplex } from 'node:stream'
+import type { Clock } from '../base/clock.js'
 import type { HeaderLines } from '../base/headers.js'
 import { UNKNOWN_WITHOUT_KEY, UNREACHABLE } from '../base/problem.js'
 import type { Exchange, Head, Outcome, Outgoing, Receiver, Upstream } from '../http/exchange.js'
@@ -16,61 +15,78 @@ export class PassThrough implements Receiver {
   /** `alsoAllow` holds header names to add to a preflight's answer. */
   constructor(
     private readonly reply: Reply,
+    private readonly clock: Clock,
     private readonly report: Report,
-    private readonly onEndless: (reply: Reply) => void,
     private readonly alsoAllow?: string[],
   ) {}
 
   run(upstream: Upstream, request: Outgoing): void {
+    // This also stops the exchange after a bug, once the client has its 500.
+    this.reply.responder.whenClosed(() => this.hasEnded || this.exchange?.cancel('the client left'))
     this.exchange = upstream.forward(request, this)
-    this.reply.res.on('close', () => this.hasEnded || this.exchange?.cancel('the client left'))
   }
 
+  /** Not after a bug, whose 500 has said that the request did not run. */
   maySend(): boolean {
+    if (this.reply.isOver) return false
+    this.reply.mayBeSent = true
     return true
   }
 
   head(head: Head): void {
-    this.report({ type: 'upstream-answered', route: this.reply.route, ms: performance.now() - this.reply.start })
-    if (this.alsoAllow) head.headers = allowingHeaders(head.headers, this.alsoAllow)
-    if (head.headers.some(isEventStream)) this.onEndless(this.reply)
-    this.reply.begin(head)
+    const { reply } = this
+    try {
+      this.report({ type: 'upstream-answered', route: reply.route, ms: this.clock.monotonic() - reply.start })
+      if (this.alsoAllow) head.headers = allowingHeaders(head.headers, this.alsoAllow)
+      if (head.headers.some(isEventStream)) reply.responder.isEndless = true
+      reply.begin(head)
+    } catch (error) {
+      reply.fail(error)
+    }
   }
 
   data(chunk: Buffer): boolean {
-    const keepsUp = this.reply.write(chunk)
-    if (!keepsUp) this.reply.whenDrained(() => this.exchange?.resume())
-    return keepsUp
+    try {
+      if (this.reply.write(chunk)) return true
+      this.reply.responder.whenDrained(() => this.exchange?.resume())
+    } catch (error) {
+      this.reply.fail(error)
+    }
+    return false
   }
 
   end(outcome: Outcome): void {
-    const { reply } = this
     this.hasEnded = true
-    if (outcome.kind === 'answered') {
-      reply.hold()
-      endOfTurn().then(() => reply.end('passed', outcome.trailers))
-    } else if (outcome.kind === 'cut-off' || reply.gone) reply.end('passed')
-    else if (outcome.kind === 'unknown') reply.refuse(UNKNOWN_WITHOUT_KEY)
-    else {
-      this.report({ type: 'upstream-unreachable', route: reply.route, error: outcome.error })
-      reply.refuse(UNREACHABLE)
-    }
+    if (outcome.kind !== 'answered') return this.conclude(outcome)
+    // Whole answers leave together, at the end of the turn.
+    this.reply.responder.hold()
+    this.clock.endOfTurn().then(() => this.conclude(outcome))
   }
 
   /** The upstream made the handshake itself, so its choice of subprotocol and extensions stands. */
   upgraded(headers: HeaderLines, upstream: Duplex): void {
-    const { reply } = this
-    const client = reply.req.socket as Socket
     this.hasEnded = true
-    reply.status = 101
-    reply.conclude('passed')
-    this.onEndless(reply)
-    const lines = headers.map((text, i) => (i % 2 ? `${text}\r\n` : `${text}: `)).join('')
-    client.write(`HTTP/1.1 101 Switching Protocols\r\n${lines}\r\n`, 'latin1')
-    pipeline(client, upstream, client, () => {
-      client.destroy()
+    try {
+      this.reply.tunnel(headers, upstream)
+    } catch (error) {
       upstream.destroy()
-    })
+      this.reply.fail(error)
+    }
+  }
+
+  private conclude(outcome: Outcome): void {
+    const { reply } = this
+    try {
+      if (outcome.kind === 'answered') reply.end('passed', outcome.trailers)
+      else if (outcome.kind === 'cut-off' || reply.isOver || reply.responder.gone) reply.end('passed')
+      else if (outcome.kind === 'unknown') reply.refuse(UNKNOWN_WITHOUT_KEY)
+      else {
+        this.report({ type: 'upstream-unreachable', route: reply.route, error: outcome.error })
+        reply.refuse(UNREACHABLE)
+      }
+    } catch (error) {
+      reply.fail(error)
+    }
   }
 }
 

@@ -3,7 +3,11 @@ import { PROBLEMS, type Problem } from '../base/problem.js'
 import type { Head } from '../http/exchange.js'
 
 /** RFC 9457. The `type` names the code's entry in the manual that ships with the package. */
-export function renderProblem({ code, detail, extra }: Problem, id: string | undefined): Head & { body: Buffer } {
+export function renderProblem(
+  { code, detail, extra }: Problem,
+  id: string | undefined,
+  now: number,
+): Head & { body: Buffer } {
   const { status, title } = PROBLEMS[code]
   const { retryable = PROBLEMS[code].retryable, originalStatus } = extra
   const type = `urn:oncegate:docs/errors.md#${code}`
@@ -14,7 +18,7 @@ export function renderProblem({ code, detail, extra }: Problem, id: string | und
   const body = Buffer.from(JSON.stringify({ type, title, status, detail, code, retryable, id, originalStatus, error }))
   const headers = [
     ...['Content-Type', 'application/problem+json', 'Content-Length', String(body.length)],
-    ...['Date', new Date().toUTCString(), 'Cache-Control', 'no-store'],
+    ...['Date', new Date(now).toUTCString(), 'Cache-Control', 'no-store'],
     // Stripe's clients obey the first, and OpenAI's and others from the same generator the second.
     ...['Stripe-Should-Retry', String(retryable), 'X-Should-Retry', String(retryable)],
   ]

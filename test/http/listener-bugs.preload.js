@@ -1,0 +1,33 @@
+// Preloaded into the built command. A request with `X-Break: Class.method 1,2` makes that method throw on the first
+// and second calls that follow.
+import { Budget } from '../../dist/base/budget.js'
+import { NodeRequest } from '../../dist/http/listener/request.js'
+import { NodeResponder } from '../../dist/http/listener/responder.js'
+import { BodyReader } from '../../dist/proxy/body-reader.js'
+import { Handler } from '../../dist/proxy/handler.js'
+import { Router } from '../../dist/request/router.js'
+
+const CLASSES = { BodyReader, Budget, NodeRequest, NodeResponder, Router }
+
+function breakMethod(name, calls) {
+  const [className, method] = name.split('.')
+  const { prototype } = CLASSES[className]
+  const original = prototype[method]
+  let count = 0
+  prototype[method] = function (...args) {
+    if (++count === calls.at(-1)) prototype[method] = original
+    if (calls.includes(count)) throw new Error(`planted in ${name}`)
+    return original.apply(this, args)
+  }
+}
+
+const { handle } = Handler.prototype
+Handler.prototype.handle = function (request, responder) {
+  const at = request.headers.indexOf('x-break')
+  if (at >= 0) {
+    // Taken out, or it would count as part of who the caller is.
+    const [name, calls] = request.headers.splice(at, 2)[1].split(' ')
+    breakMethod(name, calls.split(',').map(Number))
+  }
+  return handle.call(this, request, responder)
+}
