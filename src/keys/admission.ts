@@ -14,7 +14,7 @@ import type { Claims } from './claims.js'
 import type { Leases } from './leases.js'
 import { type Decision, decide, dependsOnOwner, isRedirect } from './machine.js'
 import { Place } from './place.js'
-import { REFUSALS, responseUnavailable } from './problems.js'
+import { REFUSALS, responseUnavailable, STORE_UNAVAILABLE } from './problems.js'
 import type { Redirects } from './redirects.js'
 import type { Client, KeyedOperation } from './types.js'
 import type { Wakeups } from './wakeups.js'
@@ -66,7 +66,7 @@ export class Admission {
   }
 
   async run(): Promise<Admitted> {
-    const { claims, leases } = this.parts
+    const { store, claims, leases } = this.parts
     while (this.roundsLeft-- > 0) {
       const claim = new Claim(this.operation, this.place.names, leases.newOwner(), this.takingOver)
       this.client.id = claim.id
@@ -74,6 +74,8 @@ export class Admission {
       const result = await claims.take(claim)
       if (result.kind === 'claimed') return { kind: 'claimed', claim }
       const round = await (result.kind === 'guarded' ? this.examineGuard(result) : this.examine(claim.id, result.bytes))
+      // What stands in the way may be out of date until the write-back is over, and a refusal may be final.
+      if (round.kind === 'refused' && store.backend.forgetting?.mayHaveLost(claim.id)) return refused(STORE_UNAVAILABLE)
       if (round.kind !== 'again') return round
       if (this.client.gone) return { kind: 'client-left' }
     }

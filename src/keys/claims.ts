@@ -83,11 +83,17 @@ export class Claims {
   }
 
   private freeing(claim: Claim): Write {
-    const attempt = (): Promise<boolean> => {
+    const { store, wakeups, memory } = this.parts
+    const { owner, names, operation } = claim
+    const attempt = async (): Promise<void> => {
       const remains = remainsOf(claim.takenOver?.record, claim.wasVacated)
-      if (remains.kind === 'record')
-        return this.save(claim, encodeRecord(remains.record), claim.operation.route.unknownTtl)
-      return this.settle(claim, remains.kind === 'vacated' ? VACATED : NO_BYTES, VACATED_TTL)
+      const prefix = ownerPrefix(claim.written)
+      if (remains.kind === 'record') {
+        await this.save(claim, encodeRecord(remains.record), operation.route.unknownTtl)
+        return memory?.freed(owner, names, prefix)
+      }
+      await store.settle(names, prefix, remains.kind === 'vacated' ? VACATED : NO_BYTES, VACATED_TTL)
+      wakeups.closed(owner)
     }
     return { attempt }
   }
@@ -135,11 +141,5 @@ export class Claims {
     memory?.ended(owner, names, record, claim.writtenAt, expiresAt)
     wakeups.closed(owner)
     return isSaved
-  }
-
-  private async settle(claim: Claim, value: Buffer, ttl: number): Promise<boolean> {
-    const isSettled = await this.parts.store.settle(claim.names, ownerPrefix(claim.written), value, ttl)
-    this.parts.wakeups.closed(claim.owner)
-    return isSettled
   }
 }

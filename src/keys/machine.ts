@@ -140,7 +140,8 @@ export type Remains = { kind: 'nothing' } | { kind: 'vacated' } | { kind: 'recor
 
 export function remainsOf(takenOver: KeyRecord | undefined, wasVacated: boolean): Remains {
   if (!takenOver) return { kind: wasVacated ? 'vacated' : 'nothing' }
-  return { kind: 'record', record: takenOver }
+  // Put back as `running`, it would read as running again once its owner is seen alive, though that owner has given it up.
+  return { kind: 'record', record: takenOver.state === 'running' ? { ...takenOver, state: 'unknown' } : takenOver }
 }
 
 export interface Resolving {
@@ -189,5 +190,5 @@ export function supersedes(remembered: KeyRecord, found: KeyRecord): boolean {
   if (found.state === 'done') return false
   if (remembered.state === 'done') return true
   if (found.owner === remembered.owner) return PROGRESS[remembered.state] > PROGRESS[found.state]
-  return found.state === 'unknown' && remembered.state === 'running' && remembered.startedAt > found.startedAt
+  return found.state === 'unknown' && remembered.startedAt > found.startedAt
 }

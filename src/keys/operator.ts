@@ -1,8 +1,9 @@
 import { Alarm } from '../base/alarm.js'
 import type { Clock } from '../base/clock.js'
+import { endGrant } from '../locks/grant-memory.js'
 import { serializeAnswer } from '../records/answer.js'
 import type { Codec, Details } from '../records/codec.js'
-import { ID, keyTag, lockName } from '../records/names.js'
+import { ID, keyTag } from '../records/names.js'
 import { decodeNotes } from '../records/notes.js'
 import { decodeRecord, type KeyRecord } from '../records/record.js'
 import { HEAD_BYTES, mayHaveWritten, StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
@@ -94,9 +95,9 @@ export class Operator {
     })
     if (!isWritten) return { kind: 'refuse', reason: 'it changed just now. Look at it again' }
     report({ type: 'key-resolved', action, isCertain: true, facts })
-    const locks = details?.locks.map((lock) => lockName(lock.id)) ?? []
+    const locks = details?.locks.map((lock) => lock.id) ?? []
     if (record && record.state !== 'done' && locks.length > 0)
-      await this.persist(() => store.unlock(locks, record.owner))
+      await this.persist(() => endGrant(store, locks, record.owner))
     return verdict
   }
 

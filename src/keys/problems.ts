@@ -58,8 +58,11 @@ export function responseUnavailable(originalStatus?: number): Problem {
   return new Problem('response-unavailable', detail, { originalStatus })
 }
 
+export const STORE_UNAVAILABLE = new Problem(
+  'store-unavailable',
+  'The store of keys is unavailable, so this request was not forwarded. Send it again, with the same key.',
+)
+
 export function storeUnavailable({ advice }: StoreError): Problem {
-  const detail =
-    'The store of keys is unavailable, so this request was not forwarded. Send it again, with the same key.'
-  return new Problem('store-unavailable', advice ? `${detail} ${advice}` : detail)
+  return advice ? new Problem('store-unavailable', `${STORE_UNAVAILABLE.detail} ${advice}`) : STORE_UNAVAILABLE
 }

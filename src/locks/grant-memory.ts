@@ -1,10 +1,18 @@
 import type { Clock } from '../base/clock.js'
 import { Recent } from '../base/recent.js'
-import { FENCE_COUNTER } from '../records/names.js'
+import { FENCE_COUNTER, lockName } from '../records/names.js'
 import type { Store } from '../store/store.js'
 
 const MOST_GRANTS = 100_000
 const MOST_UNLOCKS = 10_000
+/** Announced, followed by the owner. */
+const ENDED = '-'
+
+/** Ends another owner's grant, and tells that owner's instance not to write it back. */
+export async function endGrant(store: Store, ids: string[], owner: string): Promise<void> {
+  store.announce(ENDED + owner)
+  await store.unlock(ids.map(lockName), owner)
+}
 
 /** The grants that this instance holds or has lately ended, for a store that forgets them. */
 export class GrantMemory {
@@ -35,8 +43,8 @@ export class GrantMemory {
     this.unlocks.add({ locks: grant.locks, owner })
   }
 
-  holds(owner: string): boolean {
-    return this.grants.has(owner)
+  onMessage(text: string): void {
+    if (text.startsWith(ENDED)) this.unlocked(text.slice(ENDED.length))
   }
 
   /** The writes that bring the store up to date. Each is safe to repeat, and `onMissing` counts the lost grants. */

@@ -3,7 +3,7 @@ import type { GrantMemory } from '../../locks/grant-memory.js'
 import type { DictionaryStore } from '../../records/compression/dictionary-store.js'
 import { FENCE_COUNTER } from '../../records/names.js'
 import { decodeHead, encodeRecord, type KeyRecord } from '../../records/record.js'
-import { NO_BYTES, StoreError, VACATED } from '../../store/backend.js'
+import { NO_BYTES, StoreError } from '../../store/backend.js'
 import type { Store } from '../../store/store.js'
 import { supersedes } from '../machine.js'
 import type { JournalEntry } from './journal.js'
@@ -39,7 +39,6 @@ export class WriteBack {
     yield [() => dictionaries.writeBack(mayHaveLost)]
     yield* inBatches(this.frees())
     yield* inBatches(this.records())
-    // Last, because the records show which grants an operator has ended.
     if (mayHaveLost(FENCE_COUNTER)) yield* inBatches(grants.writeBack(() => this.restoredGrants++))
   }
 
@@ -56,7 +55,7 @@ export class WriteBack {
   }
 
   private *records(): Iterable<Step> {
-    const { keys, grants, mayHaveLost } = this.parts
+    const { keys, mayHaveLost } = this.parts
     for (const [owner, claim] of [...keys.claims]) {
       // A claim may be freed at any moment, and must not come back after that.
       const step = async (): Promise<unknown> => keys.claims.has(owner) && this.restore(claim, step)
@@ -65,11 +64,8 @@ export class WriteBack {
     const seen = new Set<string>()
     for (const entry of keys.journal.newestFirst()) {
       const [name] = entry.names
-      const record = decodeHead(entry.bytes) as KeyRecord
-      const holdsLocks = record.state === 'unknown' && grants.holds(record.owner) && mayHaveLost(FENCE_COUNTER)
       const step = (): Promise<void> => this.restore(entry, step)
-      if (seen.has(name)) this.noteResolved(record)
-      else if (mayHaveLost(name) || holdsLocks) yield step
+      if (!seen.has(name) && mayHaveLost(name)) yield step
       seen.add(name)
     }
   }
@@ -87,19 +83,13 @@ export class WriteBack {
     if (result.kind === 'occupied') {
       const found = decodeHead(result.bytes)
       if (!found || !supersedes(remembered, found)) {
-        if (result.bytes.equals(VACATED) || found?.state === 'done') this.noteResolved(remembered)
-        else if (found?.state === 'running') this.contested.push(again)
+        if (found?.state === 'running') this.contested.push(again)
         return
       }
       // Another instance may just have written its own memory of this key. Repeating the step compares with that.
       if (!(await store.replace(names, result.bytes, value, ttl))) throw new StoreError('the record changed', false)
     }
     this.restoredKeys++
-  }
-
-  /** An unknown key that has moved on was resolved by an operator, who freed its locks too. */
-  private noteResolved(record: KeyRecord): void {
-    if (record.state === 'unknown') this.parts.grants.unlocked(record.owner)
   }
 }
 

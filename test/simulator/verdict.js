@@ -1,0 +1,55 @@
+const SETTLED = ['replayed', 'executed', 'response-unavailable', 'outcome-unknown', 'caller-mismatch']
+
+/** The promises, checked as a history goes. */
+export class Verdict {
+  violations = []
+
+  constructor(world) {
+    this.world = world
+  }
+
+  fail(promise, detail) {
+    this.world.note(`VIOLATION of ${promise}: ${detail}`)
+    this.violations.push(`${promise}: ${detail}`)
+  }
+
+  /** Under `onUnknown: retry` a key may run again, but only until it has a stored answer. */
+  ran(order, run) {
+    const mayRun = order.retries ? order.replays.size === 0 : order.runs.length === 0
+    if (order.key && !mayRun) this.fail('at most once', `${order.key} ran again`)
+    order.runs.push(run)
+  }
+
+  entered(account, holder, previous) {
+    if (!(holder.fence > (previous?.fence ?? 0)))
+      this.fail('growing fences', `${account} got ${holder.fence} after ${previous?.fence}`)
+    if (previous?.until > this.world.time.now) this.fail('no overlap', `${account} has two holders`)
+  }
+
+  answered({ order, caller }, { outcome, status, body }) {
+    if (outcome === 'internal-error') this.fail('no bugs', `${order.key} got internal-error`)
+    if (outcome === 'key-reused') this.fail('the truth', `${order.key} was taken for another request`)
+    if (outcome === 'response-unavailable' && order.runs.length === 0) this.fail('the truth', `${order.key} never ran`)
+    if (!order.key || outcome !== 'replayed' || status === 307) return
+    const run = order.runs.find((each) => each.body === body)
+    if (!run) this.fail('one answer per key', `${order.key} was answered "${body}", which the upstream never said`)
+    else if (run.caller !== caller) this.fail('one answer per key', `${order.key} was replayed to another caller`)
+    // After a takeover there are two true answers, and a store that forgets may keep either.
+    const mayDiffer = order.retries && this.world.losesData
+    if (order.replays.add(body).size > 1 && !mayDiffer)
+      this.fail('one answer per key', `${order.key} was replayed with two answers`)
+  }
+
+  /** For a key that nobody is working on, once the faults are over. */
+  settled(order, outcome, isListed) {
+    if (!SETTLED.includes(outcome)) this.fail('every key settles', `${order.key} still gets ${outcome}`)
+    if (outcome === 'outcome-unknown' && !isListed)
+      this.fail('every key settles', `${order.key} is unknown, and not listed`)
+  }
+
+  atRest({ name, core }) {
+    const { budget, waitingRoom } = core
+    if (!core.isIdle() || budget.used !== 0 || waitingRoom.size !== 0)
+      this.fail('every key settles', `${name} is not at rest`)
+  }
+}
