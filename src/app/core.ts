@@ -120,7 +120,7 @@ export function createCore(config: Config, { store, upstream, clock, report }: A
         warning: (text) => report({ type: 'warning', message: `store: ${text}` }),
         batch: (ms, failed) => report({ type: 'store-batch', ms, failed }),
         message(text) {
-          for (const listener of [wakeups, locks, memory?.grants, recovery]) listener?.onMessage(text)
+          for (const listener of [wakeups, locks, memory?.keys, memory?.grants, recovery]) listener?.onMessage(text)
         },
         epoch: (epoch) => recovery?.onEpoch(epoch),
       })

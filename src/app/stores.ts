@@ -38,6 +38,8 @@ export async function withStore<T>(
   try {
     return await work(store, trouble)
   } finally {
+    // An announcement may still be waiting for the end of this turn.
+    await systemClock.endOfTurn()
     await store.backend.close()
   }
 }

@@ -4,7 +4,7 @@ import { type Answer, serializeAnswer } from '../records/answer.js'
 import type { Codec } from '../records/codec.js'
 import type { Trainer } from '../records/compression/trainer.js'
 import { type ClaimState, encodeRecord, ownerPrefix } from '../records/record.js'
-import { type ClaimResult, mayHaveWritten, NO_BYTES, VACATED, VACATED_TTL } from '../store/backend.js'
+import { type ClaimResult, mayHaveWritten, NO_BYTES, StoreError, VACATED, VACATED_TTL } from '../store/backend.js'
 import type { Write, WriteResult, WriteRetryQueue } from '../store/retry-queue.js'
 import type { Store } from '../store/store.js'
 import type { Report } from '../telemetry/events.js'
@@ -51,7 +51,6 @@ export class Claims {
   end(claim: Claim, ending: Ending, answer?: Answer): Promise<WriteResult> {
     switch (ending.kind) {
       case 'free':
-        if (!claim.takenOver) this.parts.memory?.freed(claim.owner, claim.names, ownerPrefix(claim.written))
         return this.parts.retries.write(this.freeing(claim))
       case 'unknown':
         return this.leaveUnknown(claim, ending.reason)
@@ -85,9 +84,11 @@ export class Claims {
   private freeing(claim: Claim): Write {
     const { store, wakeups, memory } = this.parts
     const { owner, names, operation } = claim
+    const remains = remainsOf(claim.takenOver?.record, claim.wasVacated)
+    const prefix = ownerPrefix(claim.written)
+    // At once, so that a write-back cannot bring the claim back after it has been freed.
+    if (remains.kind !== 'record') memory?.freed(owner, names, prefix)
     const attempt = async (): Promise<void> => {
-      const remains = remainsOf(claim.takenOver?.record, claim.wasVacated)
-      const prefix = ownerPrefix(claim.written)
       if (remains.kind === 'record') {
         await this.save(claim, encodeRecord(remains.record), operation.route.unknownTtl)
         return memory?.freed(owner, names, prefix)
@@ -137,6 +138,8 @@ export class Claims {
     const { owner, names } = claim
     const expiresAt = clock.monotonic() + ttl
     const isSaved = await store.settle(names, ownerPrefix(claim.written), record, ttl)
+    // A store that has lost data may hold an earlier claim, which the write-back has yet to remove.
+    if (!isSaved && store.backend.forgetting?.mayHaveLost(claim.id)) throw new StoreError('not written back yet', false)
     // Even if it was refused, since an earlier attempt whose reply was lost may be what refused it.
     memory?.ended(owner, names, record, claim.writtenAt, expiresAt)
     wakeups.closed(owner)

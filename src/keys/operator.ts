@@ -12,6 +12,7 @@ import type { Report } from '../telemetry/events.js'
 import type { Leases } from './leases.js'
 import { judgeResolution, type KeyState, type Verdict } from './machine.js'
 import type { Filter, KeyInfo, Resolution, Resolved } from './operator-types.js'
+import { RELEASED } from './recovery/key-memory.js'
 
 const DAY = 86_400_000
 const READ_AT_ONCE = 250
@@ -95,9 +96,10 @@ export class Operator {
     })
     if (!isWritten) return { kind: 'refuse', reason: 'it changed just now. Look at it again' }
     report({ type: 'key-resolved', action, isCertain: true, facts })
+    if (!record || record.state === 'done') return verdict
+    if (!answer) store.announce(RELEASED + record.owner)
     const locks = details?.locks.map((lock) => lock.id) ?? []
-    if (record && record.state !== 'done' && locks.length > 0)
-      await this.persist(() => endGrant(store, locks, record.owner))
+    if (locks.length > 0) await this.persist(() => endGrant(store, locks, record.owner))
     return verdict
   }
 

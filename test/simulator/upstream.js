@@ -36,6 +36,7 @@ export class Upstream {
     const { attempt, target } = request
     const name = this.isHealthy ? 'created' : random.pick(MIX)
     const behaviour = target === attempt.order.path ? BEHAVIOURS[name] : { works: false, status: 307 }
+    attempt.cameAfterReplay = attempt.order.replays.size > 0
     let stage = 'not-sent'
     const end = (outcome) => {
       if (stage === 'over') return
@@ -82,7 +83,7 @@ export class Upstream {
     order.busyUntil = Math.max(order.busyUntil, until)
     if (!works) return ''
     const run = { body: `run ${++this.#serial}`, status: status === 500 ? 500 : 201, caller: attempt.caller }
-    verdict.ran(order, run)
+    verdict.ran(attempt, run)
     const fence = Number(headers[headers.indexOf('Oncegate-Fence') + 1])
     for (const name of new Set(order.accounts)) {
       const holder = { order, fence, until }

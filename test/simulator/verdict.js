@@ -14,8 +14,8 @@ export class Verdict {
   }
 
   /** Under `onUnknown: retry` a key may run again, but only until it has a stored answer. */
-  ran(order, run) {
-    const mayRun = order.retries ? order.replays.size === 0 : order.runs.length === 0
+  ran({ order, cameAfterReplay }, run) {
+    const mayRun = order.retries ? !cameAfterReplay : order.runs.length === 0
     if (order.key && !mayRun) this.fail('at most once', `${order.key} ran again`)
     order.runs.push(run)
   }
@@ -28,7 +28,9 @@ export class Verdict {
 
   answered({ order, caller }, { outcome, status, body }) {
     if (outcome === 'internal-error') this.fail('no bugs', `${order.key} got internal-error`)
-    if (outcome === 'key-reused') this.fail('the truth', `${order.key} was taken for another request`)
+    // A client can follow a redirect before the store has it, and is then refused.
+    if (outcome === 'key-reused' && order.firstPath === order.path)
+      this.fail('the truth', `${order.key} was taken for another request`)
     if (outcome === 'response-unavailable' && order.runs.length === 0) this.fail('the truth', `${order.key} never ran`)
     if (!order.key || outcome !== 'replayed' || status === 307) return
     const run = order.runs.find((each) => each.body === body)

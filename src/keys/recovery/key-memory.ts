@@ -3,6 +3,8 @@ import type { EntryNames } from '../../store/store.js'
 import { Journal, type JournalEntry } from './journal.js'
 
 const MOST_FREES = 10_000
+/** Announced, followed by the owner, when an operator has released that owner's claim. */
+export const RELEASED = '~'
 
 /** What this instance has written about keys, kept so that it can be written back. Times are monotonic. */
 export class KeyMemory {
@@ -11,6 +13,14 @@ export class KeyMemory {
   readonly journal = new Journal()
   /** A store that has lost one of these would block a key that did not run. */
   readonly frees = new Recent<{ names: EntryNames; ownerPrefix: string }>(MOST_FREES)
+  /** The owners of claims that an operator has released, oldest first. Those claims must not come back. */
+  readonly released = new Set<string>()
+
+  onMessage(text: string): void {
+    if (!text.startsWith(RELEASED)) return
+    const [oldest = ''] = this.released.add(text.slice(RELEASED.length))
+    if (this.released.size > MOST_FREES) this.released.delete(oldest)
+  }
 
   running(owner: string, names: EntryNames, bytes: Buffer, startedAt: number, expiresAt: number): void {
     this.claims.set(owner, { names, bytes, isWhole: true, expiresAt, startedAt })

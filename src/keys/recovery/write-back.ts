@@ -2,7 +2,7 @@ import type { Clock } from '../../base/clock.js'
 import type { GrantMemory } from '../../locks/grant-memory.js'
 import type { DictionaryStore } from '../../records/compression/dictionary-store.js'
 import { FENCE_COUNTER } from '../../records/names.js'
-import { decodeHead, encodeRecord, type KeyRecord } from '../../records/record.js'
+import { decodeHead, encodeRecord, type KeyRecord, ownerPrefix } from '../../records/record.js'
 import { NO_BYTES, StoreError } from '../../store/backend.js'
 import type { Store } from '../../store/store.js'
 import { supersedes } from '../machine.js'
@@ -55,27 +55,31 @@ export class WriteBack {
   }
 
   private *records(): Iterable<Step> {
-    const { keys, mayHaveLost } = this.parts
+    const { keys, mayHaveLost, clock } = this.parts
     for (const [owner, claim] of [...keys.claims]) {
       // A claim may be freed at any moment, and must not come back after that.
       const step = async (): Promise<unknown> => keys.claims.has(owner) && this.restore(claim, step)
       if (mayHaveLost(claim.names[0])) yield step
     }
-    const seen = new Set<string>()
+    // A key's older entries count too, since the store may hold any state that they replaced.
+    const expired = new Set<string>()
     for (const entry of keys.journal.newestFirst()) {
       const [name] = entry.names
+      if (entry.expiresAt <= clock.monotonic()) expired.add(name)
       const step = (): Promise<void> => this.restore(entry, step)
-      if (!seen.has(name) && mayHaveLost(name)) yield step
-      seen.add(name)
+      if (!expired.has(name) && mayHaveLost(name)) yield step
     }
   }
 
   private async restore({ names, bytes, isWhole, expiresAt, startedAt }: JournalEntry, again: Step): Promise<void> {
-    const { store, clock } = this.parts
+    const { store, keys, clock } = this.parts
     const now = clock.monotonic()
     const ttl = Math.floor(expiresAt - now)
     if (ttl <= 0) return
     const remembered = decodeHead(bytes) as KeyRecord
+    if (remembered.state === 'unknown' && keys.released.has(remembered.owner)) {
+      return void (await store.settle(names, ownerPrefix(bytes), NO_BYTES, 0))
+    }
     const value = isWhole ? bytes : encodeRecord(remembered)
     const result = await store.restore(names, value, ttl, Math.floor(now - startedAt))
     // It may have expired on the way, and what is there now is then the key's next use.
