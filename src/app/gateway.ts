@@ -33,7 +33,7 @@ export async function startGateway(config: Config, log: Logger, accessLog: boole
   const folder = missingFolder(config.store)
   const store = await openStore(config.store)
   if (folder) log.warn({ folder }, 'store created')
-  const upstream = new Forwarder()
+  const upstream = new Forwarder((error) => report({ type: 'bug', error }))
   const core = createCore(config, { store, upstream, clock, report })
   const { gate, budget, retries, operator } = core
   const verify = config.jwt && (await import('../proxy/jwt.js')).createVerifier(config.jwt, clock, report)

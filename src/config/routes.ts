@@ -20,7 +20,7 @@ export interface Route extends Omit<typeof DEFAULT_SETTINGS, 'release' | 'unknow
    * Anyone can be this route's caller, which is a constant or the host name, and it prefers a second run to a lost
    * request. See `Identity.isStray`.
    */
-  doubtsStrays: boolean
+  displacesStrays: boolean
   release: ReadonlySet<number>
   /** Without those in `release`. */
   unknown: ReadonlySet<number>
@@ -89,7 +89,7 @@ function resolve(
     forwardKey: settings.forwardKey,
     requireKey: settings.requireKey && key.length > 0,
     caller,
-    doubtsStrays:
+    displacesStrays:
       settings.onUnknown === 'retry' &&
       caller !== undefined &&
       used.caller.every(({ text }) => text.toLowerCase() === 'header.host'),

@@ -116,8 +116,8 @@ export class Admission {
         record,
         state,
         isForOtherPath: otherPathGuard !== undefined,
-        leadsHere: chain.length > 0,
-        isStrangers: record.isStray && Boolean(this.differencesFrom(entry)?.length),
+        redirectsHere: chain.length > 0,
+        isOthersStray: record.isStray && Boolean(this.differencesFrom(entry)?.length),
       },
     )
 

@@ -10,6 +10,7 @@ import type { Store } from '../store/store.js'
 import type { Report } from '../telemetry/events.js'
 import type { Claim } from './claim.js'
 import { type Ending, firstClaim, remainsOf } from './machine.js'
+import type { JournalEntry } from './recovery/journal.js'
 import type { KeyMemory } from './recovery/key-memory.js'
 import type { Wakeups } from './wakeups.js'
 
@@ -43,8 +44,9 @@ export class Claims {
   }
 
   /** Just before the request is sent. From then on the claim must come back if the store loses it. */
-  remember({ owner, names, written, writtenAt, operation }: Claim): void {
-    this.parts.memory?.running(owner, names, written, writtenAt, writtenAt + operation.route.unknownTtl)
+  remember(claim: Claim): void {
+    const expiresAt = claim.writtenAt + claim.operation.route.unknownTtl
+    this.parts.memory?.running(claim.owner, toRemember(claim, claim.written, expiresAt))
   }
 
   /** Resolves after the first attempt to store the ending. Without an answer, retries learn only the status. */
@@ -140,9 +142,13 @@ export class Claims {
     const isSaved = await store.settle(names, ownerPrefix(claim.written), record, ttl)
     // A store that has lost data may hold an earlier claim, which the write-back has yet to remove.
     if (!isSaved && store.backend.forgetting?.mayHaveLost(claim.id)) throw new StoreError('not written back yet', false)
-    // Even if it was refused, since an earlier attempt whose reply was lost may be what refused it.
-    memory?.ended(owner, names, record, claim.writtenAt, expiresAt)
+    // A refusal does not prove that the store lacks it: an earlier try may have landed, with its reply lost.
+    memory?.ended(owner, toRemember(claim, record, expiresAt))
     wakeups.closed(owner)
     return isSaved
   }
+}
+
+function toRemember({ names, wasVacated, writtenAt }: Claim, bytes: Buffer, expiresAt: number): JournalEntry {
+  return { names, bytes, isWhole: true, followsRelease: wasVacated, expiresAt, startedAt: writtenAt }
 }

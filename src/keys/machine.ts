@@ -57,9 +57,9 @@ export interface Found {
   /** It was found through the caller's guard, so it is this key's use on another path. */
   isForOtherPath: boolean
   /** It is a stored redirect, and the request is following it. */
-  leadsHere: boolean
-  /** It is a stray's, whose headers were not those of this request. */
-  isStrangers: boolean
+  redirectsHere: boolean
+  /** It belongs to a stray (see `Identity.isStray`) that had other headers than this request. */
+  isOthersStray: boolean
 }
 
 export type Decision =
@@ -80,9 +80,9 @@ export function decide(arrival: Arrival, found: Found): Decision {
   if (state === 'free') return { kind: 'clear' }
   const isOwn = isSameCaller(record, arrival.identity)
   if (found.isForOtherPath && !isOwn) return { kind: 'step-around' }
-  if (found.leadsHere) return { kind: 'follow' }
+  if (found.redirectsHere) return { kind: 'follow' }
   const isLive = state === 'waiting' || state === 'running'
-  if (givesWay(found, arrival))
+  if (mayDisplaceStray(found, arrival))
     return isLive ? { kind: 'refuse', code: 'in-progress' } : { kind: 'take-over', from: 'stray' }
   if (!isOwn) return { kind: 'refuse', code: 'caller-mismatch' }
   if (record.fingerprint !== arrival.fingerprint) return { kind: 'refuse', code: 'key-reused' }
@@ -104,8 +104,8 @@ export function isRedirect(status: number): boolean {
 }
 
 /** A stray's answer does not show that the real handler ran, so it counts only for its own target. */
-function givesWay({ record, isStrangers }: Found, { route, identity, fingerprint }: Arrival): boolean {
-  if (!isStrangers || !route.doubtsStrays || (record.state === 'done' && isRedirect(record.status))) return false
+function mayDisplaceStray({ record, isOthersStray }: Found, { route, identity, fingerprint }: Arrival): boolean {
+  if (!isOthersStray || !route.displacesStrays || (record.state === 'done' && isRedirect(record.status))) return false
   return !(identity.isStray && record.fingerprint === fingerprint)
 }
 
@@ -135,7 +135,7 @@ export function freesLocks(ending: Ending): boolean {
   return ending.kind !== 'unknown'
 }
 
-/** What a claim that did not run leaves behind. */
+/** What the store holds after a claim that did not run: whatever that claim had replaced. */
 export type Remains = { kind: 'nothing' } | { kind: 'vacated' } | { kind: 'record'; record: KeyRecord }
 
 export function remainsOf(takenOver: KeyRecord | undefined, wasVacated: boolean): Remains {

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib'
 import { NO_BYTES } from '../store/backend.js'
 
-// The formats that docs/architecture.md lays out. Released records must always open: add a format, never edit one.
+// The formats that docs/storage.md lays out. Released records must always open: add a format, never edit one.
 
 export const FORMAT = 2
 export type Format = 1 | typeof FORMAT

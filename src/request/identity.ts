@@ -23,7 +23,7 @@ export interface Identity {
   traits: Trait[]
   /** The names under which this caller may have used the key already: for another path, or in format 1. */
   callerGuards: string[]
-  /** On a route that doubts them: the target is not spelled as the route is, so a catch-all page may answer it. */
+  /** Only on a route that displaces strays: the target is not spelled as the route is, so a catch-all page may answer it. */
   isStray: boolean
 }
 
@@ -51,8 +51,8 @@ export function identifyByDefault(view: RequestView, key: string): Identity {
 
 export function identifyNamed(view: RequestView, key: string, who: string): Identity {
   const { route } = view
-  const isStray = route.doubtsStrays && isMisspelled(view)
-  const traits = route.doubtsStrays ? traitsOf(view, true) : []
+  const isStray = route.displacesStrays && isMisspelled(view)
+  const traits = route.displacesStrays ? traitsOf(view, true) : []
   return named(key, namedCallerId(key, who), who, traits, isStray)
 }
 

@@ -2,7 +2,7 @@ import { FENCE_TTL, GROUP_CHARS, type Op, QUEUE_PLACE_MS } from './backend.js'
 import type { Table } from './table.js'
 
 /** A lock is a list of these. The holder's ticket is 0. A waiter's is the time that it first asked, in microseconds. */
-interface Place {
+interface QueueEntry {
   owner: string
   ticket: number
   expiry: number
@@ -13,12 +13,12 @@ export function lock(table: Table, { names, value, expected, ttl }: Op): number 
   const micros = now * 1000
   const locks = names.slice(0, -1).map((name) => ({ name, ...split(table, name, owner, from) }))
   const ticket = Math.min(micros, ...locks.map(({ own }) => own?.ticket ?? micros))
-  const ahead = Math.min(...locks.flatMap(({ others }) => others.map((place) => place.ticket)))
+  const ahead = Math.min(...locks.flatMap(({ others }) => others.map((entry) => entry.ticket)))
   const isGranted = ahead > 0 && ticket <= ahead
-  const place = isGranted
+  const entry = isGranted
     ? { owner, ticket: 0, expiry: now + ttl }
     : { owner, ticket: ticket || micros, expiry: now + QUEUE_PLACE_MS }
-  for (const { name, others } of locks) save(table, name, [...others, place])
+  for (const { name, others } of locks) save(table, name, [...others, entry])
   if (!isGranted) return undefined
 
   const counter = names.at(-1) as string
@@ -55,20 +55,20 @@ export function raiseFence(table: Table, { names, value }: Op): true {
   return true
 }
 
-/** The place of `owner` or of `from`, and the other places that have not expired. */
-function split(table: Table, name: string, owner: string, from = owner): { own?: Place; others: Place[] } {
+/** The entry of `owner` or of `from`, and the other entries that have not expired. */
+function split(table: Table, name: string, owner: string, from = owner): { own?: QueueEntry; others: QueueEntry[] } {
   const now = table.now()
-  const places = (table.get(name)?.toString().split('\n') ?? []).map((line): Place => {
-    // Format 1 stored only the holder.
+  const entries = (table.get(name)?.toString().split('\n') ?? []).map((line): QueueEntry => {
+    // Release 0.1.0 stored only the holder's name.
     const [who = '', ticket = 0, expiry = now + table.remaining(name)] = line.split(' ')
     return { owner: who, ticket: Number(ticket), expiry: Number(expiry) }
   })
-  const isOwn = (place: Place): boolean => place.owner === owner || place.owner === from
-  return { own: places.findLast(isOwn), others: places.filter((place) => !isOwn(place) && place.expiry > now) }
+  const isOwn = (entry: QueueEntry): boolean => entry.owner === owner || entry.owner === from
+  return { own: entries.findLast(isOwn), others: entries.filter((entry) => !isOwn(entry) && entry.expiry > now) }
 }
 
-function save(table: Table, name: string, places: Place[]): void {
-  if (places.length === 0) return table.delete(name)
-  const text = places.map(({ owner, ticket, expiry }) => `${owner} ${ticket} ${expiry}`).join('\n')
-  table.set(name, Buffer.from(text), Math.max(...places.map(({ expiry }) => expiry)) - table.now())
+function save(table: Table, name: string, entries: QueueEntry[]): void {
+  if (entries.length === 0) return table.delete(name)
+  const text = entries.map(({ owner, ticket, expiry }) => `${owner} ${ticket} ${expiry}`).join('\n')
+  table.set(name, Buffer.from(text), Math.max(...entries.map(({ expiry }) => expiry)) - table.now())
 }

@@ -85,7 +85,7 @@ export class Store {
     return this.submit(Verb.enrol, [name], Buffer.from(member), Buffer.from(text), ttl)
   }
 
-  /** Tells every instance, at most once. Announcements only shorten waits; nothing depends on them. */
+  /** Tells every instance, at most once. A lost announcement only makes a request wait, or stay blocked, for longer. */
   announce(text: string): void {
     this.submit(Verb.announce, [], NO_BYTES, Buffer.from(text), 0).catch(() => {})
   }

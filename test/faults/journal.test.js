@@ -6,7 +6,14 @@ const nameOf = (number) => number.toString(16).padStart(24, '0')
 test.each([40, 700, 70_000])('of 300,000 records of %i bytes, the last 100,000 stay, in bounded memory', (size) => {
   const journal = new Journal()
   const record = Buffer.alloc(size, 'r')
-  for (let n = 1; n <= 300_000; n++) journal.add([nameOf(n), nameOf(0)], record, n + 0.5, n)
+  for (let n = 1; n <= 300_000; n++)
+    journal.add({
+      names: [nameOf(n), nameOf(0)],
+      bytes: record,
+      followsRelease: false,
+      expiresAt: n + 0.5,
+      startedAt: n,
+    })
 
   const entries = [...journal.newestFirst()]
   const isRight = ({ names, bytes, isWhole, expiresAt, startedAt }, i) =>

@@ -93,6 +93,16 @@ test('an owner that comes back does not overwrite the takeover, running or finis
   expect(await gateway.post('/payments', 'order-1')).toMatchObject({ replayed: true, text: '{"run":2}' })
 })
 
+test('a takeover that is refused after the owner came back leaves the key unknown, not running', async () => {
+  const { other, id, begin, resume } = await suspendOwner({ defaults: { onUnknown: 'retry' } })
+  const takeover = await begin('order-1', { via: other })
+  await resume()
+  takeover.res.writeHead(429).end()
+  await takeover.response
+  expect(await listKeys(other, '--unknown')).toMatchObject([{ id }])
+  expect(await other.post('/payments', 'order-1')).toMatchObject({ status: 201, replayed: false })
+})
+
 test('an owner that comes back does not overwrite what an operator completed', async () => {
   const { gateway, other, id, resume } = await suspendOwner()
   expect((await other.cli(['keys', 'complete', id, '--status', '202'])).code).toBe(0)

@@ -5,7 +5,7 @@ import { stopAll, until } from '../support/process.js'
 import { gauge, retry, stage } from '../support/scene.js'
 import { dial, exchange, message, request } from '../support/wire.js'
 
-const PRELOAD = new URL('./listener-bugs.preload.js', import.meta.url)
+const PRELOAD = new URL('../support/break-methods.js', import.meta.url)
 const LARGE = 'x'.repeat(200_000)
 
 let scene

@@ -14,7 +14,7 @@ const value = fc.string({ unit: fc.constantFrom('a', 'B', ',', '\xc3', '\xa9', '
 test('any header lines arrive in their order, with their bytes', async () => {
   let answer
   const { origin } = await rawUpstream((socket) => socket.write(answer))
-  const forwarder = new Forwarder()
+  const forwarder = new Forwarder(expect.unreachable)
   await fc.assert(
     fc.asyncProperty(fc.array(fc.tuple(name, value)), async (lines) => {
       answer = message('HTTP/1.1 204 No Content', lines)

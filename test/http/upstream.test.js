@@ -10,7 +10,7 @@ afterEach(stopAll)
 describe.each(CONNECTIONS)('on %s', (_name, newSession) => {
   async function setUp(answer) {
     const upstream = await rawUpstream(answer)
-    const [forwarder, session] = [new Forwarder(), newSession()]
+    const [forwarder, session] = [new Forwarder(expect.unreachable), newSession()]
     const send = (request, hooks) => forward(forwarder, { origin: upstream.origin, session, ...request }, hooks)
     return { upstream, send }
   }

@@ -92,7 +92,7 @@ export function send(world, gateway, order, { path = order.path, caller = 'owner
 export const openAttempts = (order) => [...order.attempts].filter(({ gateway }) => !gateway.isDead)
 
 /** Sends the order, follows a redirect and retries, through any gateway, until the faults end. */
-export async function insist(world, order) {
+export async function keepTrying(world, order) {
   const { time, random } = world
   for (let path = order.firstPath, tries = 0; tries < 8 && !world.isCalm; tries++) {
     await order.operatorAtWork

@@ -23,7 +23,12 @@ export class Verdict {
   entered(account, holder, previous) {
     if (!(holder.fence > (previous?.fence ?? 0)))
       this.fail('growing fences', `${account} got ${holder.fence} after ${previous?.fence}`)
-    if (previous?.until > this.world.time.now) this.fail('no overlap', `${account} has two holders`)
+    // A fence is the time of its grant, for as long as the store's clock is right.
+    const { time, server, settings } = this.world
+    const grantEnds = time.now + holder.fence / 1000 - server.table.now() + settings.deadline + settings.lease
+    if (server.process.skew === 0 && holder.until > grantEnds)
+      this.fail('no overlap', `${account} is used past its grant`)
+    if (previous?.until > time.now) this.fail('no overlap', `${account} has two holders`)
   }
 
   answered({ order, caller }, { outcome, status, body }) {

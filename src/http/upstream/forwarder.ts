@@ -7,7 +7,7 @@ export class Forwarder implements Upstream {
   private readonly pools = new Map<string, Pool>()
 
   /** `reportBug` hears of each exception that was caught here. It must not throw. */
-  constructor(private readonly reportBug: (error: Error) => void = (error) => process.emitWarning(error)) {}
+  constructor(private readonly reportBug: (error: Error) => void) {}
 
   forward(request: Outgoing, receiver: Receiver): Exchange {
     const call = new Call(receiver, this.reportBug)

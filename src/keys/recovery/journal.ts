@@ -9,14 +9,16 @@ const PAGE_BYTES = 256 * 1024
 const WHOLE_PAGES = 64
 const LARGEST_WHOLE = 64 * 1024
 
-// An entry: its size, its two times, whether it is whole, the count of its names, the names, and the record.
-const [EXPIRES_AT, STARTED_AT, IS_WHOLE, NAME_COUNT, NAMES] = [4, 12, 20, 21, 22]
+// An entry: its size, its two times, two flags, the count of its names, the names, and the record.
+const [EXPIRES_AT, STARTED_AT, IS_WHOLE, FOLLOWS_RELEASE, NAME_COUNT, NAMES] = [4, 12, 20, 21, 22, 23]
 
 export interface JournalEntry {
   names: EntryNames
   /** A record, or only its head. */
   bytes: Buffer
   isWhole: boolean
+  /** Its claim took the place of the marker that an operator's release leaves. */
+  followsRelease: boolean
   /** Both on the monotonic clock. */
   expiresAt: number
   startedAt: number
@@ -39,7 +41,7 @@ export class Journal {
   private readonly heads: Page[] = []
   private count = 0
 
-  add(names: EntryNames, record: Buffer, expiresAt: number, startedAt: number): void {
+  add({ names, bytes: record, followsRelease, expiresAt, startedAt }: JournalEntry): void {
     const isWhole = record.length <= LARGEST_WHOLE
     const kept = isWhole ? record : record.subarray(0, LONGEST_HEAD)
     const size = NAMES + names.length * ID_CHARS + kept.length
@@ -47,6 +49,7 @@ export class Journal {
     bytes.writeDoubleLE(expiresAt, at + EXPIRES_AT)
     bytes.writeDoubleLE(startedAt, at + STARTED_AT)
     bytes[at + IS_WHOLE] = Number(isWhole)
+    bytes[at + FOLLOWS_RELEASE] = Number(followsRelease)
     bytes[at + NAME_COUNT] = names.length
     bytes.write(names.length === 1 ? names[0] : names.join(''), at + NAMES, 'latin1')
     bytes.set(kept, at + size - kept.length)
@@ -114,6 +117,7 @@ function entryAt(bytes: Buffer, at: number): JournalEntry {
     names: names as EntryNames,
     bytes: bytes.subarray(record, at + bytes.readUInt32LE(at)),
     isWhole: bytes[at + IS_WHOLE] === 1,
+    followsRelease: bytes[at + FOLLOWS_RELEASE] === 1,
     expiresAt: bytes.readDoubleLE(at + EXPIRES_AT),
     startedAt: bytes.readDoubleLE(at + STARTED_AT),
   }

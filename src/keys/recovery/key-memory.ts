@@ -22,13 +22,13 @@ export class KeyMemory {
     if (this.released.size > MOST_FREES) this.released.delete(oldest)
   }
 
-  running(owner: string, names: EntryNames, bytes: Buffer, startedAt: number, expiresAt: number): void {
-    this.claims.set(owner, { names, bytes, isWhole: true, expiresAt, startedAt })
+  running(owner: string, claim: JournalEntry): void {
+    this.claims.set(owner, claim)
   }
 
-  ended(owner: string, names: EntryNames, record: Buffer, startedAt: number, expiresAt: number): void {
+  ended(owner: string, record: JournalEntry): void {
     this.claims.delete(owner)
-    this.journal.add(names, record, expiresAt, startedAt)
+    this.journal.add(record)
   }
 
   freed(owner: string, names: EntryNames, ownerPrefix: Buffer): void {

@@ -41,7 +41,7 @@ export class Recovery {
   private pulse = 0
   private epoch = ''
   private sawLoss = false
-  private isDue = false
+  private needsRecovery = false
   private isStopped = false
   private hasAdmitted = false
 
@@ -56,7 +56,7 @@ export class Recovery {
   onEpoch(epoch: string): void {
     if (this.hasAdmitted) this.parts.report({ type: 'store-changed' })
     this.epoch = epoch
-    this.isDue = true
+    this.needsRecovery = true
     this.isWritingBack = this.hasAdmitted
     this.alarm.ring()
   }
@@ -83,41 +83,42 @@ export class Recovery {
   private async run(): Promise<void> {
     while (!this.isStopped) {
       try {
-        if (this.isDue) await this.recover()
-        else if (this.epoch) await this.beat()
+        if (this.needsRecovery) await this.recover()
+        else if (this.epoch) await this.heartbeat()
       } catch (error) {
-        // A beat that the store refuses is followed by the next.
+        // A heartbeat that the store refuses is followed by the next.
         if (error !== OVERTAKEN && !(error instanceof StoreError)) {
           this.parts.report({ type: 'bug', error })
           await this.alarm.sleep(GRACE_MS)
-          this.isDue = true
+          this.needsRecovery = true
         }
       }
-      if (!this.isDue) await this.alarm.sleep(this.roster.patience / 3)
+      if (!this.needsRecovery) await this.alarm.sleep(this.roster.patience / 3)
     }
   }
 
-  private async beat(): Promise<void> {
+  private async heartbeat(): Promise<void> {
     const pulse = this.pulse + 1
     const pulsing = this.parts.store.set(this.pulseName, Buffer.from(String(pulse)), PULSE_TTL)
     await Promise.all([this.roster.publish(this.status('admitting')), pulsing])
     this.pulse = pulse
-    if (!this.isDue) this.roster.forgetSilent()
+    if (!this.needsRecovery) this.roster.forgetSilent()
   }
 
   private async recover(): Promise<void> {
     const { epoch, hasAdmitted } = this
-    this.isDue = false
+    this.needsRecovery = false
     this.sawLoss = false
     const listed = await this.publish('writing')
     const began = this.parts.clock.monotonic()
     if (!hasAdmitted) this.parts.store.announce(ROSTER_CHANGED)
 
     const written = hasAdmitted ? await this.writeBack() : undefined
-    const isLate = !hasAdmitted && [...listed.values()].some((it) => it.epoch === epoch && it.phase === 'admitting')
-    const silent = isLate ? [] : await this.awaitKnown(began)
-    if (written) await this.runSteps(written.secondLook(), 'waiting')
-    const others = isLate ? [] : await this.awaitAllReady(began)
+    const othersAreAdmitting =
+      !hasAdmitted && [...listed.values()].some((it) => it.epoch === epoch && it.phase === 'admitting')
+    const silent = othersAreAdmitting ? [] : await this.awaitKnown(began)
+    if (written) await this.runSteps(written.retryContested(), 'waiting')
+    const others = othersAreAdmitting ? [] : await this.awaitAllReady(began)
 
     this.parts.admit(epoch)
     this.hasAdmitted = true
@@ -132,7 +133,7 @@ export class Recovery {
       grants: written.restoredGrants,
       silent,
       lostBefore: Math.max(
-        // The instance that has been here longest has seen the most.
+        // Each instance knows of every departure since its own start, so the earliest of their times holds.
         Math.min(...all.map(({ completeSince }) => completeSince)),
         ...all.map(({ droppedUntil }) => droppedUntil),
         silent.length > 0 ? this.parts.clock.now() : 0,
@@ -192,9 +193,9 @@ export class Recovery {
 
   /** Tries until the store takes it. */
   private async publish(phase: Phase): Promise<Map<string, Status>> {
-    while (!this.isDue && !this.isStopped) {
+    while (!this.needsRecovery && !this.isStopped) {
       const listed = await this.roster.publish(this.status(phase)).catch(() => this.alarm.sleep(POLL_MS))
-      if (listed && !this.isDue) return listed
+      if (listed && !this.needsRecovery) return listed
     }
     throw OVERTAKEN
   }

@@ -28,7 +28,7 @@ export class WriteBack {
   /** Keys that were missing or out of date. */
   restoredKeys = 0
   restoredGrants = 0
-  /** Keys that another owner's claim held. If the store had only lost its release, that owner will now free it. */
+  /** Keys that another owner's claim held. If the store had only lost that claim's end, its owner will now remove it. */
   private readonly contested: Step[] = []
 
   constructor(private readonly parts: Parts) {}
@@ -43,7 +43,7 @@ export class WriteBack {
   }
 
   /** For when the other instances have written back too. */
-  secondLook(): Step[] {
+  retryContested(): Step[] {
     return this.contested.splice(0)
   }
 
@@ -71,7 +71,8 @@ export class WriteBack {
     }
   }
 
-  private async restore({ names, bytes, isWhole, expiresAt, startedAt }: JournalEntry, again: Step): Promise<void> {
+  private async restore(entry: JournalEntry, again: Step): Promise<void> {
+    const { names, bytes, isWhole, followsRelease, expiresAt, startedAt } = entry
     const { store, keys, clock } = this.parts
     const now = clock.monotonic()
     const ttl = Math.floor(expiresAt - now)
@@ -81,13 +82,14 @@ export class WriteBack {
       return void (await store.settle(names, ownerPrefix(bytes), NO_BYTES, 0))
     }
     const value = isWhole ? bytes : encodeRecord(remembered)
-    const result = await store.restore(names, value, ttl, Math.floor(now - startedAt))
+    // A marker may be the one that this very claim replaced. Ages cannot tell if the store's clock has gone back.
+    const result = await store.restore(names, value, ttl, followsRelease ? 0 : Math.floor(now - startedAt))
     // It may have expired on the way, and what is there now is then the key's next use.
     if (clock.monotonic() >= expiresAt) return
     if (result.kind === 'occupied') {
       const found = decodeHead(result.bytes)
       if (!found || !supersedes(remembered, found)) {
-        if (found?.state === 'running') this.contested.push(again)
+        if (found && found.state !== 'done') this.contested.push(again)
         return
       }
       // Another instance may just have written its own memory of this key. Repeating the step compares with that.

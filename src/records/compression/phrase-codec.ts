@@ -39,7 +39,7 @@ export class PhraseCodec {
     this.words = viewOf(Buffer.concat([bytes], bytes.length + 4))
   }
 
-  /** `plain` has at most LONGEST_TEXT bytes. The result is valid until any phrasebook is next used. */
+  /** `plain` has at most LONGEST_TEXT bytes. The result is valid until any codec is next used. */
   encode(plain: Buffer): Buffer {
     this.trie ??= new Trie(this.words, this.starts)
     const { trie } = this

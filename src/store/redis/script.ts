@@ -30,6 +30,7 @@ local function head(key, length)
   return bytes ~= '' and bytes
 end
 
+-- A large value waits for the next batch once the reply is large, so that no script holds Redis for long.
 local function crowded(key) return size > ${LARGEST_REPLY} and call('STRLEN', key) > 8192 end
 
 -- A full Redis refuses only a script's first write. So find out before freeing or settling anything, let those
@@ -41,7 +42,8 @@ local function bypassOom(key)
   wrote = 1
 end
 
--- A repeat finds its work done, perhaps on this primary alone. WAIT covers that only after a real write.
+-- A repeated write may find its work done, though no replica has it yet. WAIT waits only for this connection's own
+-- writes, so make a harmless one.
 local function touch(key)
   local ttl = call('PTTL', key)
   if ttl > 0 then

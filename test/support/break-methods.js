@@ -3,11 +3,29 @@
 import { Budget } from '../../dist/base/budget.js'
 import { NodeRequest } from '../../dist/http/listener/request.js'
 import { NodeResponder } from '../../dist/http/listener/responder.js'
+import { Forwarder } from '../../dist/http/upstream/forwarder.js'
+import { AnswerBuffer } from '../../dist/keys/answer-buffer.js'
+import { Claims } from '../../dist/keys/claims.js'
 import { BodyReader } from '../../dist/proxy/body-reader.js'
 import { Handler } from '../../dist/proxy/handler.js'
+import { Codec } from '../../dist/records/codec.js'
+import { Trainer } from '../../dist/records/compression/trainer.js'
 import { Router } from '../../dist/request/router.js'
+import { Store } from '../../dist/store/store.js'
 
-const CLASSES = { BodyReader, Budget, NodeRequest, NodeResponder, Router }
+const CLASSES = {
+  AnswerBuffer,
+  BodyReader,
+  Budget,
+  Claims,
+  Codec,
+  Forwarder,
+  NodeRequest,
+  NodeResponder,
+  Router,
+  Store,
+  Trainer,
+}
 
 function breakMethod(name, calls) {
   const [className, method] = name.split('.')
