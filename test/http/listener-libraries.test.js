@@ -110,7 +110,7 @@ describe("Node's server", () => {
     await once(client.socket, 'close', { signal: AbortSignal.timeout(2000) })
   })
 
-  test.runIf(NODE === 20)('listener.ts: does not tell a pipelined response that its connection is gone', async () => {
+  test('listener.ts: before Node 24, does not tell a pipelined response that its connection is gone', async () => {
     const closed = []
     const server = createServer((_, res) => {
       const position = closed.push(false) - 1
@@ -122,7 +122,7 @@ describe("Node's server", () => {
     client.socket.destroy()
     await until(() => closed[0])
     await sleep(50)
-    expect(closed).toEqual([true, false])
+    expect(closed).toEqual([true, NODE >= 24])
   })
 
   test('request.ts: closes the connection when an unfinished request is destroyed', async () => {
@@ -167,12 +167,12 @@ describe("Node's response", () => {
     expect(() => res.writeHead(200, ['Odd Name', 'value'])).toThrow()
   })
 
-  test.runIf(NODE <= 24)('write.ts: end(text) adds an empty chunk', async () => {
+  test('write.ts: before Node 26, end(text) adds an empty chunk', async () => {
     const { res } = await receive(GET)
     const chunks = []
     res.socket._writev = (batch, done) => done(void chunks.push(...batch))
     res.writeHead(200, ['Content-Length', '1']).end('x', 'latin1')
-    expect(chunks.at(-1)?.chunk).toHaveLength(0)
+    expect(chunks.at(-1)?.chunk.length === 0).toBe(NODE < 26)
   })
 })
 
