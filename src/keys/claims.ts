@@ -89,12 +89,9 @@ export class Claims {
     const remains = remainsOf(claim.takenOver?.record, claim.wasVacated)
     const prefix = ownerPrefix(claim.written)
     // At once, so that a write-back cannot bring the claim back after it has been freed.
-    if (remains.kind !== 'record') memory?.freed(owner, names, prefix)
-    const attempt = async (): Promise<void> => {
-      if (remains.kind === 'record') {
-        await this.save(claim, encodeRecord(remains.record), operation.route.unknownTtl)
-        return memory?.freed(owner, names, prefix)
-      }
+    memory?.freed(owner, names, prefix)
+    const attempt = async (): Promise<unknown> => {
+      if (remains.kind === 'record') return this.save(claim, encodeRecord(remains.record), operation.route.unknownTtl)
       await store.settle(names, prefix, remains.kind === 'vacated' ? VACATED : NO_BYTES, VACATED_TTL)
       wakeups.closed(owner)
     }

@@ -70,7 +70,7 @@ export class Listener {
     this.connections.set(socket, undefined)
     socket.on('close', () => {
       this.connections.delete(socket)
-      // Node 20 does not tell a pipelined response that its connection is gone.
+      // Before Node 24, nothing tells a pipelined response that its connection is gone.
       for (const res of this.pipelined.get(socket) ?? []) res.emit('close')
     })
   }

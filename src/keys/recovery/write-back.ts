@@ -58,25 +58,23 @@ export class WriteBack {
     const { keys, mayHaveLost, clock } = this.parts
     for (const [owner, claim] of [...keys.claims]) {
       // A claim may be freed at any moment, and must not come back after that.
-      const step = async (): Promise<unknown> => keys.claims.has(owner) && this.restore(claim, step)
-      if (mayHaveLost(claim.names[0])) yield step
+      if (mayHaveLost(claim.names[0])) yield () => this.restore(claim, () => keys.claims.has(owner))
     }
     // A key's older entries count too, since the store may hold any state that they replaced.
     const expired = new Set<string>()
     for (const entry of keys.journal.newestFirst()) {
       const [name] = entry.names
       if (entry.expiresAt <= clock.monotonic()) expired.add(name)
-      const step = (): Promise<void> => this.restore(entry, step)
-      if (!expired.has(name) && mayHaveLost(name)) yield step
+      if (!expired.has(name) && mayHaveLost(name)) yield () => this.restore(entry, () => true)
     }
   }
 
-  private async restore(entry: JournalEntry, again: Step): Promise<void> {
+  private async restore(entry: JournalEntry, isWanted: () => boolean): Promise<void> {
     const { names, bytes, isWhole, followsRelease, expiresAt, startedAt } = entry
     const { store, keys, clock } = this.parts
     const now = clock.monotonic()
     const ttl = Math.floor(expiresAt - now)
-    if (ttl <= 0) return
+    if (ttl <= 0 || !isWanted()) return
     const remembered = decodeHead(bytes) as KeyRecord
     if (remembered.state === 'unknown' && keys.released.has(remembered.owner)) {
       return void (await store.settle(names, ownerPrefix(bytes), NO_BYTES, 0))
@@ -89,9 +87,10 @@ export class WriteBack {
     if (result.kind === 'occupied') {
       const found = decodeHead(result.bytes)
       if (!found || !supersedes(remembered, found)) {
-        if (found && found.state !== 'done') this.contested.push(again)
+        if (found && found.state !== 'done') this.contested.push(() => this.restore(entry, isWanted))
         return
       }
+      if (!isWanted()) return
       // Another instance may just have written its own memory of this key. Repeating the step compares with that.
       if (!(await store.replace(names, result.bytes, value, ttl))) throw new StoreError('the record changed', false)
     }
