@@ -7,6 +7,7 @@ import { Admission } from '../keys/admission.js'
 import { Claims } from '../keys/claims.js'
 import { Execution } from '../keys/execution.js'
 import { Gate } from '../keys/gate.js'
+import { runGuarded } from '../keys/guarded.js'
 import { Leases } from '../keys/leases.js'
 import { Operator } from '../keys/operator.js'
 import { KeyMemory } from '../keys/recovery/key-memory.js'
@@ -54,8 +55,8 @@ export function createCore(config: Config, { store, upstream, clock, report }: A
   const retries = new WriteRetryQueue(budget, store.timeout, clock, report)
   const codec = new Codec(store, config.store.encryptionKeys, clock)
   const { dictionaries } = codec
-  const trainer = new Trainer(dictionaries, clock)
-  const leases = new Leases(store, lease, clock)
+  const trainer = new Trainer(dictionaries, clock, report)
+  const leases = new Leases(store, lease, clock, report)
   const { instance } = leases
   const wakeups = new Wakeups(store, waitingRoom, instance)
   const memory = forgetting && { keys: new KeyMemory(), grants: new GrantMemory(store, clock), ...forgetting }
@@ -96,6 +97,7 @@ export function createCore(config: Config, { store, upstream, clock, report }: A
       report,
     })
 
+  const listeners = [wakeups, locks, memory?.keys, memory?.grants, recovery]
   let lastTrouble: string | undefined | null = null
   function onState(trouble: string | undefined): void {
     if (trouble === lastTrouble) return
@@ -116,11 +118,11 @@ export function createCore(config: Config, { store, upstream, clock, report }: A
     instance,
     async start() {
       await store.backend.start({
-        state: onState,
+        state: (trouble) => runGuarded(report, () => onState(trouble)),
         warning: (text) => report({ type: 'warning', message: `store: ${text}` }),
         batch: (ms, failed) => report({ type: 'store-batch', ms, failed }),
         message(text) {
-          for (const listener of [wakeups, locks, memory?.keys, memory?.grants, recovery]) listener?.onMessage(text)
+          for (const listener of listeners) runGuarded(report, () => listener?.onMessage(text))
         },
         epoch: (epoch) => recovery?.onEpoch(epoch),
       })

@@ -21,7 +21,7 @@ export interface Template {
 // RFC 9110, section 5.6.2
 const TOKEN = /^[!#$%&'*+.^_`|~\w-]+$/
 
-export function parseSelector(written: string): Selector {
+function parseSelector(written: string): Selector {
   const text = written.trim().replace(/^\{\s*(.*?)\s*\}$/, '$1')
   const [, first = '', name = ''] = /^([^.]*)\.?(.*)$/s.exec(text) ?? []
   const source = SOURCES.find((candidate) => candidate === first.toLowerCase())

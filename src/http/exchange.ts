@@ -31,6 +31,8 @@ export type Outcome =
   | { kind: 'unknown'; error: Error }
   | { kind: 'cut-off'; error: Error }
   | { kind: 'answered'; trailers: HeaderLines }
+  /** An exception in the adapter or in the receiver. If `maySend` has said yes, it may have run. */
+  | { kind: 'bug'; error: unknown }
 
 export interface Receiver {
   /** Asked just before the first byte is written. */

@@ -14,13 +14,15 @@ import type { Report } from '../telemetry/events.js'
 import { AnswerBuffer } from './answer-buffer.js'
 import type { Claim } from './claim.js'
 import type { Claims } from './claims.js'
-import { cleanUp } from './last-resort.js'
+import { runGuarded } from './guarded.js'
 import { type Attempt, type Ending, endingOf, freesLocks, maySend } from './machine.js'
 import { ANSWER_LOST, TIMED_OUT, TIMED_OUT_WITHOUT_KEY } from './problems.js'
 import { nextUrl } from './redirects.js'
 import type { Client, Operation } from './types.js'
 
 const DISPOSITIONS = { free: 'released', finish: 'executed', unknown: 'ambiguous' } as const
+
+type NormalOutcome = Exclude<Outcome, { kind: 'bug' }>
 
 export interface ExecutionParts {
   upstream: Upstream
@@ -42,7 +44,7 @@ export interface Forwarding {
 
 /**
  * One forwarded request, from the first byte to its record. Nothing that the client does can stop it.
- * Every way into this class catches its own exceptions, and ends in `fail`.
+ * An exception ends in `fail`: directly, or by way of the upstream adapter's outcome `bug`.
  */
 export class Execution implements Receiver, Flow {
   private readonly start: number
@@ -81,8 +83,11 @@ export class Execution implements Receiver, Flow {
 
   maySend(): boolean {
     const { grant, claim } = this.forwarding
-    const age = this.parts.clock.monotonic() - (grant ?? { since: (claim as Claim).writtenAt }).since
-    this.isSent = !this.isOver && maySend(age, this.parts.lease)
+    const { clock, lease } = this.parts
+    const { startedAt, writtenAt } = grant ?? (claim as Claim)
+    // The monotonic clock stands still while a machine is suspended.
+    const age = Math.max(clock.monotonic() - writtenAt, clock.now() - startedAt)
+    this.isSent = !this.isOver && maySend(age, lease)
     return this.isSent
   }
 
@@ -90,38 +95,34 @@ export class Execution implements Receiver, Flow {
     const { operation, claim, client } = this.forwarding
     const { route } = operation
     if (this.isOver) return
-    try {
-      this.parts.report({ type: 'upstream-answered', route, ms: this.parts.clock.monotonic() - this.start })
-      if (claim) head.headers = withoutHeader(head.headers, 'oncegate-id')
-      this.answer = { head, ending: endingOf({ kind: 'answered', status: head.status }, route) }
-      client.begin(head)
-    } catch (error) {
-      this.fail(error)
-    }
+    this.parts.report({ type: 'upstream-answered', route, ms: this.parts.clock.monotonic() - this.start })
+    if (claim) head.headers = withoutHeader(head.headers, 'oncegate-id')
+    this.answer = { head, ending: endingOf({ kind: 'answered', status: head.status }, route) }
+    client.begin(head)
   }
 
   data(chunk: Buffer): boolean {
     if (this.isOver || !this.answer) return true
-    try {
-      const keepsUp = this.forwarding.client.write(chunk)
-      if (this.buffer.add(chunk)) return this.buffer.mayGrow()
-      this.stored ??= this.store(this.answer.ending, false)
-      return this.relay(keepsUp)
-    } catch (error) {
-      this.fail(error)
-      return true
-    }
+    const keepsUp = this.forwarding.client.write(chunk)
+    if (this.buffer.add(chunk)) return this.buffer.mayGrow()
+    this.stored ??= this.store(this.answer.ending, false)
+    return this.relay(keepsUp)
   }
 
   resume(): void {
-    this.exchange?.resume()
+    try {
+      this.exchange?.resume()
+    } catch (error) {
+      this.fail(error)
+    }
   }
 
   end(outcome: Outcome): void {
-    if (!this.isOver) this.conclude(outcome).catch((error) => this.fail(error))
+    if (outcome.kind === 'bug') this.fail(outcome.error)
+    else if (!this.isOver) this.conclude(outcome).catch((error) => this.fail(error))
   }
 
-  private async conclude(outcome: Outcome): Promise<void> {
+  private async conclude(outcome: NormalOutcome): Promise<void> {
     const { clock, report } = this.parts
     const { operation, client, claim, grant } = this.forwarding
     const { route } = operation
@@ -177,11 +178,18 @@ export class Execution implements Receiver, Flow {
   private onTimeout(): void {
     const { operation, client, claim } = this.forwarding
     const { timeout, deadline } = operation.route
-    const giveUp = (): void => this.exchange?.cancel('the deadline passed')
     try {
-      if (timeout >= deadline) return giveUp()
-      this.timer = this.parts.clock.after(deadline - timeout, giveUp)
+      if (timeout >= deadline) return this.onDeadline()
+      this.timer = this.parts.clock.after(deadline - timeout, () => this.onDeadline())
       if (!this.answer) client.refuse(claim ? TIMED_OUT : TIMED_OUT_WITHOUT_KEY)
+    } catch (error) {
+      this.fail(error)
+    }
+  }
+
+  private onDeadline(): void {
+    try {
+      this.exchange?.cancel('the deadline passed')
     } catch (error) {
       this.fail(error)
     }
@@ -199,8 +207,8 @@ export class Execution implements Receiver, Flow {
       operation.route,
     )
     const respond = (): void =>
-      cleanUp(report, () => client.refuse(this.isSent ? INTERNAL_ERROR_MAYBE_SENT : INTERNAL_ERROR_NOT_SENT), finish)
-    cleanUp(
+      runGuarded(report, () => client.refuse(this.isSent ? INTERNAL_ERROR_MAYBE_SENT : INTERNAL_ERROR_NOT_SENT), finish)
+    runGuarded(
       report,
       () => clock.cancel(this.timer),
       () => client.hold(),
@@ -213,7 +221,7 @@ export class Execution implements Receiver, Flow {
   }
 }
 
-function unanswered(outcome: Outcome): Attempt {
+function unanswered(outcome: NormalOutcome): Attempt {
   if (outcome.kind === 'not-sent') return { kind: 'not-sent' }
   return { kind: 'lost', reason: outcome.kind === 'answered' ? 'an internal error' : outcome.error.message }
 }

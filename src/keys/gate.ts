@@ -7,14 +7,14 @@ import type { Admitted } from './admission.js'
 import type { Claim } from './claim.js'
 import type { Claims } from './claims.js'
 import type { Forwarding } from './execution.js'
-import { cleanUp } from './last-resort.js'
+import { runGuarded } from './guarded.js'
 import type { Leases } from './leases.js'
 import { REFUSALS, RESOURCE_BUSY, storeUnavailable } from './problems.js'
 import type { Client, KeyedOperation, Operation } from './types.js'
 
 interface Parts {
   admit(operation: KeyedOperation, client: Client): Promise<Admitted>
-  /** Takes over the claim and the grant, and never throws. */
+  /** Takes over the claim and the grant. If it throws, it has sent nothing. */
   execute(forwarding: Forwarding): void
   claims: Claims
   locks: Locks
@@ -47,6 +47,7 @@ export class Gate {
       onFinished()
     }
     let claim: Claim | undefined
+    let grant: Grant | undefined
     let refusal: Refusal | undefined
     this.running++
     try {
@@ -55,8 +56,10 @@ export class Gate {
       else refusal = admitted
       const locked = !refusal && operation.resources.length > 0 ? await this.lock(operation, claim, client) : undefined
       if (locked && locked.kind !== 'granted') refusal = WITHOUT_LOCKS[locked.kind]
-      else if (!refusal) return this.parts.execute({ operation, client, claim, grant: locked, finish })
+      else grant = locked
+      if (!refusal) return this.parts.execute({ operation, client, claim, grant, finish })
     } catch (error) {
+      runGuarded(this.parts.report, () => grant?.end(true))
       refusal = { kind: 'refused', problem: this.toProblem(error, client) }
     }
 
@@ -67,7 +70,7 @@ export class Gate {
       if (freed && !isStoreDown) await freed
       answer(client, refusal as Refusal)
     } catch (error) {
-      cleanUp(this.parts.report, () => client.refuse(this.toProblem(error, client)))
+      runGuarded(this.parts.report, () => client.refuse(this.toProblem(error, client)))
     }
     finish()
   }

@@ -1,8 +1,9 @@
 import type { Clock, Timer } from '../base/clock.js'
 import { leaseName } from '../records/names.js'
 import type { KeyRecord } from '../records/record.js'
-import { NO_BYTES } from '../store/backend.js'
+import { NO_BYTES, StoreError } from '../store/backend.js'
 import type { Store } from '../store/store.js'
+import type { Report } from '../telemetry/events.js'
 import { dependsOnOwner, type KeyState, stateOf } from './machine.js'
 
 const INSTANCE_CHARS = 16
@@ -27,6 +28,7 @@ export class Leases {
     private readonly store: Store,
     readonly lease: number,
     private readonly clock: Clock,
+    private readonly report: Report,
   ) {
     this.instance = clock.randomBytes(INSTANCE_CHARS / 2).toString('hex')
   }
@@ -55,7 +57,8 @@ export class Leases {
     try {
       await this.store.extendTtl(leaseName(this.instance), NO_BYTES, ALIVE, this.lease)
       this.trustedFrom = Math.min(this.trustedFrom, this.clock.monotonic() + Math.min(this.lease, RECOVERY_MS))
-    } catch {
+    } catch (error) {
+      if (!(error instanceof StoreError)) this.report({ type: 'bug', error })
       this.noteOutage()
     }
   }

@@ -1,6 +1,6 @@
 import { Alarm } from '../base/alarm.js'
 import type { Clock } from '../base/clock.js'
-import { endGrant } from '../locks/grant-memory.js'
+import { revokeGrant } from '../locks/grant-memory.js'
 import { serializeAnswer } from '../records/answer.js'
 import type { Codec, Details } from '../records/codec.js'
 import { ID, keyTag } from '../records/names.js'
@@ -99,7 +99,7 @@ export class Operator {
     if (!record || record.state === 'done') return verdict
     if (!answer) store.announce(RELEASED + record.owner)
     const locks = details?.locks.map((lock) => lock.id) ?? []
-    if (locks.length > 0) await this.persist(() => endGrant(store, locks, record.owner))
+    if (locks.length > 0) await this.persist(() => revokeGrant(store, locks, record.owner))
     return verdict
   }
 

@@ -26,7 +26,7 @@ export class Wakeups {
   }
 
   opened(owner: string): void {
-    this.open.set(owner, false)
+    if (!this.open.has(owner)) this.open.set(owner, false)
   }
 
   closed(owner: string): void {

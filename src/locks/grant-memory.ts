@@ -9,7 +9,7 @@ const MOST_UNLOCKS = 10_000
 const ENDED = '-'
 
 /** Ends another owner's grant, and tells that owner's instance not to write it back. */
-export async function endGrant(store: Store, ids: string[], owner: string): Promise<void> {
+export async function revokeGrant(store: Store, ids: string[], owner: string): Promise<void> {
   store.announce(ENDED + owner)
   await store.unlock(ids.map(lockName), owner)
 }

@@ -27,8 +27,9 @@ export interface LockRequest {
 export interface Grant {
   kind: 'granted'
   fence: number
-  /** When it was asked for, on the monotonic clock. That is no later than when it began. */
-  since: number
+  /** When it was asked for, which is no later than when it began: on the wall clock, and on the monotonic one. */
+  startedAt: number
+  writtenAt: number
   /** Without `unlock`, the store keeps the locks until the grant expires. */
   end(unlock: boolean): void
 }
@@ -102,7 +103,7 @@ export class Locks {
     const { store, memory, clock } = this.parts
     const { locks, inherited } = waiter
     const { owner, ttl, confirm } = request
-    const since = clock.monotonic()
+    const [startedAt, writtenAt] = [clock.now(), clock.monotonic()]
     const asking = store.lock(locks, FENCE_COUNTER, owner, ttl, inherited?.from).then((fence) => {
       progress.isInStore = true
       if (fence) memory?.granted(owner, locks, ttl, fence)
@@ -119,15 +120,20 @@ export class Locks {
     return {
       kind: 'granted',
       fence,
-      since,
-      end: (unlock) => this.end(waiter, owner, unlock, inherited?.heldSince ?? since),
+      startedAt,
+      writtenAt,
+      end: (unlock) => this.end(waiter, owner, unlock, inherited?.heldSince ?? writtenAt),
     }
   }
 
   private end(waiter: Waiter, owner: string, unlock: boolean, heldSince: number): void {
-    const heir = unlock && this.parts.clock.monotonic() - heldSince < LOCAL_HOLD_MS && this.queues.heirOf(waiter)
-    if (heir) heir.inherited = { from: owner, heldSince }
-    this.leave(waiter, owner, unlock && !heir)
+    let heir: Waiter | undefined
+    try {
+      if (unlock && this.parts.clock.monotonic() - heldSince < LOCAL_HOLD_MS) heir = this.queues.heirOf(waiter)
+      if (heir) heir.inherited = { from: owner, heldSince }
+    } finally {
+      this.leave(waiter, owner, unlock && !heir)
+    }
   }
 
   private leave(waiter: Waiter, owner: string, unlock: boolean): void {

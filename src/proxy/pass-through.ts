@@ -78,6 +78,7 @@ export class PassThrough implements Receiver {
     const { reply } = this
     try {
       if (outcome.kind === 'answered') reply.end('passed', outcome.trailers)
+      else if (outcome.kind === 'bug') reply.fail(outcome.error)
       else if (outcome.kind === 'cut-off' || reply.isOver || reply.responder.gone) reply.end('passed')
       else if (outcome.kind === 'unknown') reply.refuse(UNKNOWN_WITHOUT_KEY)
       else {

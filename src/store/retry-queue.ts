@@ -36,8 +36,8 @@ export class WriteRetryQueue {
 
   /** Resolves after the first attempt, and never rejects. */
   async write(write: Write): Promise<WriteResult> {
-    this.count(write, 1)
     try {
+      this.count(write, 1)
       await write.attempt(false)
       this.count(write, -1)
       return 'written'

@@ -30,6 +30,9 @@ describe('a bug in the gate', () => {
     ['sending the claim', 'Store.claim', 1],
     ['asking for the lock', 'Store.lock', 1],
     ['starting the claim under its grant', 'Codec.packClaim', 2],
+    ['starting to forward', 'Execution.run', 1],
+    ['choosing a connection', 'Pool.take', 1],
+    ['the last check before sending', 'Execution.maySend', 1],
     ['remembering the claim', 'Claims.remember', 1],
     ['handing over to the upstream', 'Forwarder.forward', 1],
   ])('in %s frees the key and the lock', async (_where, method, call) => {
@@ -41,6 +44,9 @@ describe('a bug in the gate', () => {
 
   test.each([
     ['taking in the answer', 'AnswerBuffer.add', 'resource-busy'],
+    ["reading the answer's head", 'Execution.head', 'resource-busy'],
+    ['giving the connection back', 'Pool.giveBack', 'resource-busy'],
+    ['ending the grant', 'Queues.heirOf', undefined],
     ['choosing a dictionary', 'Trainer.dictionaryFor', undefined],
     ['packing the answer', 'Codec.packResult', undefined],
   ])('in %s leaves the key unknown, and the lock held unless the answer was whole', async (_where, method, next) => {
@@ -50,6 +56,17 @@ describe('a bug in the gate', () => {
     expect(await listKeys(rig.a, '--key', key)).toMatchObject([{ state: 'unknown', reason: 'an internal error' }])
     expect((await rig.a.post(path, `after-${key}`)).code).toBe(next)
     expect(rig.upstream.count(key)).toBe(1)
+  })
+
+  test("in reading the store's replies does not end the process", async () => {
+    await rig.a.post('/payments', 'replies', { headers: { 'x-break': 'Sender.deliver 1' } })
+    await until(() => rig.a.stdout.includes('planted in Sender.deliver'))
+    await expectOutcome(rig.a.post('/payments', 'after-replies'), '201')
+  })
+
+  test('in passing an answer on does not make up a success', async () => {
+    const response = rig.a.post('/payments', undefined, { headers: { 'x-break': 'PassThrough.head 1' } })
+    await expectOutcome(response, '500 internal-error')
   })
 
   test('in a replay is not blamed on the store, and leaves the answer stored', async () => {

@@ -25,15 +25,16 @@ describe.each(CONNECTIONS)('on %s', (_name, newSession) => {
       await seen.ended
       expect(await send({ target: '/next' }).ended).toBe('answered')
       expect(seen.outcomes.map((outcome) => outcome.kind)).toEqual([kind])
-      expect([upstream.heads.length - 1, reported]).toEqual([sent, [bug]])
+      const told = kind === 'bug' ? [seen.outcomes[0].error] : []
+      expect([upstream.heads.length - 1, [...told, ...reported]]).toEqual([sent, [bug]])
     }
     return { upstream, send, expectOnly }
   }
 
   test.each([
-    ['maySend', 'not-sent', 0],
-    ['head', 'cut-off', 1],
-    ['data', 'cut-off', 1],
+    ['maySend', 'bug', 0],
+    ['head', 'bug', 1],
+    ['data', 'bug', 1],
     ['end', 'answered', 1],
   ])('an exception from %s ends that exchange as %s', async (callback, kind, sent) => {
     const { send, expectOnly } = await setUp()
@@ -47,20 +48,20 @@ describe.each(CONNECTIONS)('on %s', (_name, newSession) => {
 
   test('an exception from upgraded closes the tunnel', async () => {
     const { upstream, send, expectOnly } = await setUp((socket) => socket.write(SWITCHED))
-    await expectOnly(send({ method: 'GET', upgrade: 'websocket' }, { upgraded: throwBug }), 'cut-off', 1)
+    await expectOnly(send({ method: 'GET', upgrade: 'websocket' }, { upgraded: throwBug }), 'bug', 1)
     await until(() => upstream.sockets[0].destroyed)
   })
 
   test('an exception from data cuts off an answer that would end when its socket closes', async () => {
     const { send, expectOnly } = await setUp((socket) => socket.end('HTTP/1.1 200 OK\r\n\r\nok'))
-    await expectOnly(send({}, { data: throwBug }), 'cut-off', 1)
+    await expectOnly(send({}, { data: throwBug }), 'bug', 1)
   })
 
   test.each([
-    ['an origin that is no URL', { origin: 'nonsense' }],
-    ['a header that undici refuses', { headers: ['x', 'a\nb'] }],
-  ])('a request with %s is not sent', async (_what, request) => {
+    ['an origin that is no URL', { origin: 'nonsense' }, 'bug'],
+    ['a header that undici refuses', { headers: ['x', 'a\nb'] }, 'not-sent'],
+  ])('a request with %s is not sent', async (_what, request, kind) => {
     const { upstream, send } = await setUp()
-    expect([await send(request).ended, upstream.bytes]).toEqual(['not-sent', ''])
+    expect([await send(request).ended, upstream.bytes]).toEqual([kind, ''])
   })
 })

@@ -12,7 +12,20 @@ export function newOrder({ random }, number) {
   const retries = random.chance(0.3)
   const path = `/${accounts.length > 0 ? 'locked' : 'plain'}/${retries ? 'retry' : 'block'}`
   const firstPath = key && random.chance(0.1) ? '/moved' : path
-  return { key, accounts, retries, path, firstPath, runs: [], replays: new Set(), attempts: new Set(), busyUntil: 0 }
+  return {
+    key,
+    accounts,
+    retries,
+    path,
+    firstPath,
+    runs: [],
+    replays: new Set(),
+    attempts: new Set(),
+    busyUntil: 0,
+    doubts: 0,
+    callers: new Set(),
+    amounts: new Set(),
+  }
 }
 
 function operationOf(routes, attempt, path) {
@@ -28,7 +41,16 @@ function operationOf(routes, attempt, path) {
     'X-To',
     accounts[1] ?? '',
   ]
-  const view = { method: 'POST', target: path, path, query: '', headers, route, segments: [], body: { identity: '' } }
+  const view = {
+    method: 'POST',
+    target: path,
+    path,
+    query: '',
+    headers,
+    route,
+    segments: [],
+    body: { identity: String(attempt.amount) },
+  }
   return {
     route,
     method: 'POST',
@@ -41,8 +63,10 @@ function operationOf(routes, attempt, path) {
 }
 
 /** One request to one gateway. It resolves with what the client saw. */
-export function send(world, gateway, order, { path = order.path, caller = 'owner', patience = 5000 } = {}) {
-  const attempt = { order, caller, gateway, isSent: false }
+export function send(world, gateway, order, { path = order.path, caller = 'owner', amount = 1, patience = 5000 } = {}) {
+  const attempt = { order, caller, amount, gateway, isSent: false }
+  order.callers.add(caller)
+  order.amounts.add(amount)
   order.attempts.add(attempt)
   return new Promise((resolve) => {
     const leaving = []
@@ -97,8 +121,14 @@ export async function keepTrying(world, order) {
   for (let path = order.firstPath, tries = 0; tries < 8 && !world.isCalm; tries++) {
     await order.operatorAtWork
     const caller = random.chance(0.05) ? 'stranger' : 'owner'
+    const amount = random.chance(0.04) ? 2 : 1
     const patience = random.chance(0.2) ? random.between(1, 500) : 5000
-    const { outcome, status } = await send(world, random.pick(world.gateways), order, { path, caller, patience })
+    const { outcome, status } = await send(world, random.pick(world.gateways), order, {
+      path,
+      caller,
+      amount,
+      patience,
+    })
     if (status === 307) path = order.path
     else if (!RETRYABLE.test(outcome) && random.chance(0.5)) return
     await time.sleep(random.between(1, 700))

@@ -20,6 +20,8 @@ export function stageFaults(world) {
   const anyTime = () => random.between(0, STORMY_MS)
   const repeat = (most, stage) => Array.from({ length: Math.max(random.between(-1, most), 0) }, stage)
 
+  repeat(4, () => at(anyTime(), 'operator', () => resolveUnknownKeys(world)))
+  if (world.isGentle) return
   server.faultRate = random.pick([0, 0, 0.02, 0.1])
   const loss = random.chance(0.4) && stageLoss(world, at)
   world.losesData = Boolean(loss)
@@ -65,7 +67,6 @@ export function stageFaults(world) {
       server.restart(server.table, random.between(1, 1000))
     }),
   )
-  repeat(4, () => at(anyTime(), 'operator', () => resolveUnknownKeys(world)))
 }
 
 /** Gives the span in which every gateway has to keep running. */

@@ -27,9 +27,10 @@ export async function resolveUnknownKeys(world) {
     if (run && order.wasReleased && world.losesData) continue
     order.wasReleased ||= !run
     const answer = run && { status: run.status, reason: '', body: Buffer.from(run.body) }
+    const force = world.random.chance(0.7)
     world.note(`the operator ${answer ? 'completes' : 'releases'} ${key} through ${gateway.name}`)
     order.operatorAtWork = through(world, gateway, () =>
-      gateway.core.operator.resolve([id], { answer, force: true, by: 'operator' }),
+      gateway.core.operator.resolve([id], { answer, force, by: 'operator' }),
     )
     const [{ result } = {}] = (await order.operatorAtWork) ?? []
     order.operatorAtWork = undefined

@@ -33,6 +33,15 @@ const BUGS = [
     breaks: 'every key settles',
   },
   {
+    bug: 'a retry takes over a claim that is still running',
+    edit: [
+      'keys/machine.js',
+      "state === 'waiting' || state === 'running';\n    if (may",
+      "state === 'waiting';\n    if (may",
+    ],
+    breaks: '(at most once|the truth)',
+  },
+  {
     bug: 'any caller counts as the same',
     edit: ['keys/machine.js', 'const isOwn = isSameCaller(record, arrival.identity)', 'const isOwn = true'],
     breaks: 'one answer per key',
@@ -71,5 +80,5 @@ test.each(BUGS)('the simulator notices when $bug', async ({ edit: [file, right, 
   const args = [join(ROOT, 'test/simulator/main.js'), '--seed', String(seed), '--histories', '5000']
   const run = launch(process.execPath, args, { env: { ...process.env, ONCEGATE_DIST: dist } })
   expect(await run.exited, run.stdout + run.stderr).toBe(1)
-  expect(run.stdout).toContain(`breaks ${breaks}`)
+  expect(run.stdout).toMatch(new RegExp(`breaks ${breaks}`))
 })

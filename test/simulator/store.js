@@ -120,7 +120,7 @@ export class Link {
     }
 
     if (fault === 'late') {
-      world.hasLateWriteBack ||= ops.some(({ verb }) => verb === Verb.restore)
+      world.hasLateWriteBack ||= ops.some(({ verb }) => verb === Verb.restore || verb === Verb.replace)
       // The connection breaks, and what was sent on it arrives after what is sent on the next one.
       owner.after(0, () => fail('the connection was lost'))
       time.after(random.between(1, 3 * this.timeout), arrive)

@@ -41,6 +41,7 @@ export class Upstream {
     const end = (outcome) => {
       if (stage === 'over') return
       stage = 'over'
+      if (outcome.kind === 'unknown' || behaviour.status === 504) attempt.order.doubts += Number(attempt.isSent)
       receiver.end(outcome)
     }
     const cancel = (reason) => end({ kind: stage, error: new Error(reason) })
@@ -82,7 +83,12 @@ export class Upstream {
     const until = time.now + lasts
     order.busyUntil = Math.max(order.busyUntil, until)
     if (!works) return ''
-    const run = { body: `run ${++this.#serial}`, status: status === 500 ? 500 : 201, caller: attempt.caller }
+    const run = {
+      body: `run ${++this.#serial}`,
+      status: status === 500 ? 500 : 201,
+      caller: attempt.caller,
+      amount: attempt.amount,
+    }
     verdict.ran(attempt, run)
     const fence = Number(headers[headers.indexOf('Oncegate-Fence') + 1])
     for (const name of new Set(order.accounts)) {

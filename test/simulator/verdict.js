@@ -1,4 +1,4 @@
-const SETTLED = ['replayed', 'executed', 'response-unavailable', 'outcome-unknown', 'caller-mismatch']
+const SETTLED = ['replayed', 'executed', 'response-unavailable', 'outcome-unknown', 'caller-mismatch', 'key-reused']
 
 /** The promises, checked as a history goes. */
 export class Verdict {
@@ -13,10 +13,10 @@ export class Verdict {
     this.violations.push(`${promise}: ${detail}`)
   }
 
-  /** Under `onUnknown: retry` a key may run again, but only until it has a stored answer. */
+  /** Under `onUnknown: retry` a key may run again after each unknown outcome, until it has a stored answer. */
   ran({ order, cameAfterReplay }, run) {
-    const mayRun = order.retries ? !cameAfterReplay : order.runs.length === 0
-    if (order.key && !mayRun) this.fail('at most once', `${order.key} ran again`)
+    const mayRunAgain = order.retries && !cameAfterReplay && (!this.world.isGentle || order.runs.length <= order.doubts)
+    if (order.key && order.runs.length > 0 && !mayRunAgain) this.fail('at most once', `${order.key} ran again`)
     order.runs.push(run)
   }
 
@@ -31,19 +31,26 @@ export class Verdict {
     if (previous?.until > time.now) this.fail('no overlap', `${account} has two holders`)
   }
 
-  answered({ order, caller }, { outcome, status, body }) {
+  answered({ order, caller, amount }, { outcome, status, body }) {
     if (outcome === 'internal-error') this.fail('no bugs', `${order.key} got internal-error`)
     // A client can follow a redirect before the store has it, and is then refused.
-    if (outcome === 'key-reused' && order.firstPath === order.path)
+    if (outcome === 'key-reused' && order.firstPath === order.path && order.amounts.size === 1)
       this.fail('the truth', `${order.key} was taken for another request`)
     if (outcome === 'response-unavailable' && order.runs.length === 0) this.fail('the truth', `${order.key} never ran`)
-    if (!order.key || outcome !== 'replayed' || status === 307) return
-    const run = order.runs.find((each) => each.body === body)
+    if (outcome === 'caller-mismatch' && order.callers.size === 1)
+      this.fail('the truth', `${order.key} has only one caller`)
+    if (outcome === 'outcome-unknown' && this.world.isGentle && order.doubts === 0)
+      this.fail('the truth', `${order.key} is not in doubt`)
+    // Without a takeover, the first client's answer is the one that is replayed.
+    const isTheAnswer = outcome === 'replayed' || (outcome === 'executed' && !order.retries)
+    if (!order.key || !isTheAnswer || status === 307) return
+    const run = order.runs.find((each) => each.body === body.trim())
     if (!run) this.fail('one answer per key', `${order.key} was answered "${body}", which the upstream never said`)
-    else if (run.caller !== caller) this.fail('one answer per key', `${order.key} was replayed to another caller`)
+    else if (run.caller !== caller || run.amount !== amount)
+      this.fail('one answer per key', `${order.key} was replayed to another caller or request`)
     // After a takeover there are two true answers, and a store that forgets may keep either.
     const mayDiffer = order.retries && this.world.losesData
-    if (order.replays.add(body).size > 1 && !mayDiffer)
+    if (order.replays.add(run).size > 1 && !mayDiffer)
       this.fail('one answer per key', `${order.key} was replayed with two answers`)
   }
 

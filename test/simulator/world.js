@@ -40,6 +40,8 @@ export class World {
   constructor(seed, counts, trace) {
     this.random = randomFrom(seed)
     Object.assign(this, this.random.pick(VARIANTS), { counts, trace })
+    // With no faults in the gateways or the store, every doubt must have its cause in the upstream.
+    this.isGentle = this.random.chance(0.2)
     this.verdict = new Verdict(this)
     this.server = new Server(this)
     this.upstream = new Upstream(this)

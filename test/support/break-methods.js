@@ -4,13 +4,18 @@ import { Budget } from '../../dist/base/budget.js'
 import { NodeRequest } from '../../dist/http/listener/request.js'
 import { NodeResponder } from '../../dist/http/listener/responder.js'
 import { Forwarder } from '../../dist/http/upstream/forwarder.js'
+import { Pool } from '../../dist/http/upstream/pool.js'
 import { AnswerBuffer } from '../../dist/keys/answer-buffer.js'
 import { Claims } from '../../dist/keys/claims.js'
+import { Execution } from '../../dist/keys/execution.js'
+import { Queues } from '../../dist/locks/queues.js'
 import { BodyReader } from '../../dist/proxy/body-reader.js'
 import { Handler } from '../../dist/proxy/handler.js'
+import { PassThrough } from '../../dist/proxy/pass-through.js'
 import { Codec } from '../../dist/records/codec.js'
 import { Trainer } from '../../dist/records/compression/trainer.js'
 import { Router } from '../../dist/request/router.js'
+import { Sender } from '../../dist/store/redis/sender.js'
 import { Store } from '../../dist/store/store.js'
 
 const CLASSES = {
@@ -22,6 +27,11 @@ const CLASSES = {
   Forwarder,
   NodeRequest,
   NodeResponder,
+  PassThrough,
+  Pool,
+  Queues,
+  Sender,
+  Execution,
   Router,
   Store,
   Trainer,

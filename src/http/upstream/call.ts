@@ -1,5 +1,4 @@
 import type { Duplex } from 'node:stream'
-import { inspect } from 'node:util'
 import type { Dispatcher } from 'undici'
 import type { HeaderLines } from '../../base/headers.js'
 import type { Exchange, Outcome, Outgoing, Receiver } from '../exchange.js'
@@ -12,7 +11,7 @@ type Controller = Dispatcher.DispatchController
 
 /**
  * One request and its answer: turns undici's callbacks into the receiver's, and tracks how far the request got.
- * An exception from the receiver ends this call only. It never reaches undici, where it could end the process.
+ * An exception here or in the receiver ends this call only. It never reaches undici, where it could end the process.
  */
 export class Call implements Dispatcher.DispatchHandler, Exchange {
   /** The outcome that a failure would have now. */
@@ -27,7 +26,7 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
 
   constructor(
     private readonly receiver: Receiver,
-    private readonly reportBug: (error: Error) => void,
+    private readonly reportBug: (error: unknown) => void,
   ) {}
 
   send(request: Outgoing, pool: Pool): void {
@@ -44,20 +43,25 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
     this.fail(new Error(reason))
   }
 
-  failOnBug(thrown: unknown): void {
-    const error = toError(thrown)
-    this.reportBug(error)
-    this.fail(error)
+  failOnBug(error: unknown): void {
+    if (this.stage === 'over') this.reportBug(error)
+    else this.stop({ kind: 'bug', error }, new Error('an internal error'))
   }
 
   /** undici writes the request as soon as this returns, unless it has been aborted. */
   onRequestStart(controller: Controller): void {
-    // The stage is read again because the receiver may cancel while it is being asked.
-    if (this.stage === 'not-sent' && this.maySend() && this.stage === 'not-sent') {
-      this.controller = controller
-      this.stage = 'unknown'
-      this.connection.expectsHead = true
-    } else controller.abort(new Error('it was too late to send the request'))
+    try {
+      // The stage is read again because the receiver may cancel while it is being asked.
+      if (this.stage === 'not-sent' && this.receiver.maySend() && this.stage === 'not-sent') {
+        this.controller = controller
+        this.stage = 'unknown'
+        this.connection.expectsHead = true
+        return
+      }
+    } catch (error) {
+      this.failOnBug(error)
+    }
+    controller.abort(new Error('it was too late to send the request'))
   }
 
   onResponseStart(controller: Controller, status: number, parsed: ParsedHeaders, reason = ''): void {
@@ -67,8 +71,8 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
     try {
       this.lines = toLines(controller.rawHeaders, parsed)
       this.receiver.head(toHead(status, reason, this.lines))
-    } catch (thrown) {
-      this.failOnBug(thrown)
+    } catch (error) {
+      this.failOnBug(error)
     }
   }
 
@@ -78,8 +82,8 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
     try {
       // Paused on its last byte, an answer would count as cut off if the upstream closed the idle socket.
       if (!this.receiver.data(chunk) && this.received !== declaredLength(this.lines)) controller.pause()
-    } catch (thrown) {
-      this.failOnBug(thrown)
+    } catch (error) {
+      this.failOnBug(error)
       // Otherwise undici goes on to parse the rest of what it has read.
       controller.pause()
     }
@@ -87,25 +91,28 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
 
   onResponseEnd(controller: Controller, parsed: ParsedHeaders): void {
     if (this.stage === 'over') return
-    const { error } = this.connection
-    // undici takes a reset for the proper end of an answer that has no length.
-    if (error && !isFramed(this.lines)) return this.fail(error)
-    const trailers = toLines(controller.rawTrailers, parsed)
-    this.leave()
-    this.pool.giveBack(this.connection)
-    this.tell({ kind: 'answered', trailers })
+    try {
+      const { error } = this.connection
+      // undici takes a reset for the proper end of an answer that has no length.
+      if (error && !isFramed(this.lines)) return this.fail(error)
+      const trailers = toLines(controller.rawTrailers, parsed)
+      this.controller = undefined
+      this.pool.giveBack(this.connection)
+      this.stop({ kind: 'answered', trailers })
+    } catch (error) {
+      this.failOnBug(error)
+    }
   }
 
   onRequestUpgrade(controller: Controller, _status: number, parsed: ParsedHeaders, socket: Duplex): void {
-    this.leave()
-    this.connection.stopWatching()
+    this.controller = undefined
     try {
+      this.connection.stopWatching()
       this.receiver.upgraded?.(toLines(controller.rawHeaders, parsed), socket)
-    } catch (thrown) {
-      const error = toError(thrown)
-      this.reportBug(error)
+      this.stage = 'over'
+    } catch (error) {
       socket.destroy()
-      this.tell({ kind: 'cut-off', error })
+      this.failOnBug(error)
     }
   }
 
@@ -113,37 +120,20 @@ export class Call implements Dispatcher.DispatchHandler, Exchange {
     this.fail(error)
   }
 
-  private maySend(): boolean {
-    try {
-      return this.receiver.maySend()
-    } catch (thrown) {
-      this.failOnBug(thrown)
-      return false
-    }
-  }
-
   private fail(error: Error): void {
-    const { stage, controller } = this
-    if (stage === 'over') return
-    this.leave()
-    controller?.abort(error)
-    this.tell({ kind: stage, error })
+    if (this.stage !== 'over') this.stop({ kind: this.stage, error }, error)
   }
 
-  private leave(): void {
+  /** Tells the receiver, once. With `abortWith`, the connection is given up first. */
+  private stop(outcome: Outcome, abortWith?: Error): void {
+    const { controller } = this
     this.stage = 'over'
     this.controller = undefined
-  }
-
-  private tell(outcome: Outcome): void {
     try {
+      if (abortWith) controller?.abort(abortWith)
       this.receiver.end(outcome)
-    } catch (thrown) {
-      this.reportBug(toError(thrown))
+    } catch (error) {
+      this.reportBug(error)
     }
   }
-}
-
-function toError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(inspect(thrown))
 }

@@ -6,8 +6,8 @@ import { Pool } from './pool.js'
 export class Forwarder implements Upstream {
   private readonly pools = new Map<string, Pool>()
 
-  /** `reportBug` hears of each exception that was caught here. It must not throw. */
-  constructor(private readonly reportBug: (error: Error) => void) {}
+  /** `reportBug` hears of each exception that came too late to tell its receiver. It must not throw. */
+  constructor(private readonly reportBug: (error: unknown) => void) {}
 
   forward(request: Outgoing, receiver: Receiver): Exchange {
     const call = new Call(receiver, this.reportBug)

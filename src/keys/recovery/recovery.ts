@@ -157,6 +157,7 @@ export class Recovery {
   private async runSteps(steps: Step[], phase: Phase): Promise<void> {
     for (let left = steps; left.length > 0; ) {
       const [results] = await Promise.all([Promise.allSettled(left.map((step) => step())), this.publish(phase)])
+      for (const result of results) if (result.status === 'rejected') rethrowBug(result.reason)
       left = left.filter((_, i) => results[i]?.status === 'rejected')
       if (left.length > 0) await this.alarm.sleep(POLL_MS)
     }
@@ -194,8 +195,9 @@ export class Recovery {
   /** Tries until the store takes it. */
   private async publish(phase: Phase): Promise<Map<string, Status>> {
     while (!this.needsRecovery && !this.isStopped) {
-      const listed = await this.roster.publish(this.status(phase)).catch(() => this.alarm.sleep(POLL_MS))
-      if (listed && !this.needsRecovery) return listed
+      const listed = await this.roster.publish(this.status(phase)).catch(rethrowBug)
+      if (!listed) await this.alarm.sleep(POLL_MS)
+      else if (!this.needsRecovery) return listed
     }
     throw OVERTAKEN
   }
@@ -206,4 +208,8 @@ export class Recovery {
     const droppedUntil = Math.max(Math.ceil(clock.now() - clock.monotonic() + journal.droppedUntil), 0)
     return { phase, epoch, sawLoss, completeSince: roster.completeSince, droppedUntil }
   }
+}
+
+function rethrowBug(error: unknown): undefined {
+  if (!(error instanceof StoreError)) throw error
 }

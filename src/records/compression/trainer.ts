@@ -2,6 +2,8 @@ import { compressSync } from 'lz4-napi'
 import type { Clock } from '../../base/clock.js'
 import { digest } from '../../base/digest.js'
 import type { Route } from '../../config/types.js'
+import { StoreError } from '../../store/backend.js'
+import type { Report } from '../../telemetry/events.js'
 import type { Dictionary, DictionaryStore } from './dictionary-store.js'
 import { LONGEST_TEXT, PhraseCodec, SEPARATOR } from './phrase-codec.js'
 import { type Sample, train } from './train.js'
@@ -40,6 +42,7 @@ export class Trainer {
   constructor(
     private readonly dictionaries: DictionaryStore,
     private readonly clock: Clock,
+    private readonly report: Report,
   ) {}
 
   /** Notes an answer, and gives a dictionary that is certain to outlive its record. */
@@ -122,7 +125,7 @@ export class Trainer {
     if (progress.busy) return
     progress.busy = true
     job(progress)
-      .catch(() => {})
+      .catch((error) => error instanceof StoreError || this.report({ type: 'bug', error }))
       .finally(() => {
         progress.busy = false
       })

@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises'
 import { open, type RootDatabase } from 'lmdb'
 import { ConfigError } from '../../base/errors.js'
 import { formatSize } from '../../base/units.js'
-import { type Backend, type Inspection, type Op, StoreError, type StoreEvents } from '../backend.js'
+import { type Backend, type Inspection, type Op, type Result, StoreError, type StoreEvents } from '../backend.js'
 import { apply, holderIn, withoutWriting } from '../verbs.js'
 import { isExpired, LmdbTable } from './table.js'
 
@@ -66,7 +66,7 @@ export class EmbeddedBackend implements Backend {
     const timer = setTimeout(() => fail(new Error(`the disk took more than ${this.timeout} ms`)), this.timeout)
     const announcements: string[] = []
     this.db
-      .transaction(() => writes.map((op) => apply(this.table, op, announcements)))
+      .transaction(() => writes.map((op) => this.applyOrReject(op, announcements)))
       .then((results) => {
         this.events.batch(performance.now() - start, false)
         for (const [i, result] of results.entries()) writes[i]?.resolve(result)
@@ -76,6 +76,16 @@ export class EmbeddedBackend implements Backend {
         (error.commitError ?? Promise.reject(error)).catch(fail),
       )
       .finally(() => clearTimeout(timer))
+  }
+
+  /** A full disk shows when the transaction commits, so an exception here is a bug, and fails only its operation. */
+  private applyOrReject(op: Op, announcements: string[]): Result {
+    try {
+      return apply(this.table, op, announcements)
+    } catch (bug) {
+      op.reject(bug)
+      return undefined
+    }
   }
 
   /** Walks the whole database, faster than it is written, so that no index of expiry times is needed. */

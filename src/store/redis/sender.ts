@@ -90,7 +90,13 @@ export class Sender {
     // A time in the past voids claims and grants, and lets replays and everything else through.
     // A node that is being given its first slot is not a primary yet, and has had nothing to lose.
     const voidAfter = asking || epochs.admits(server) ? server.now() + timeout : 0
-    server.client.batchBuffer(keys.length, ...keys, pack(ops), channelOf(prefix), voidAfter).then(onReply, onError)
+    server.client
+      .batchBuffer(keys.length, ...keys, pack(ops), channelOf(prefix), voidAfter)
+      .then(onReply, onError)
+      .catch((bug) => {
+        waiting = []
+        for (const op of ops) op.reject(bug)
+      })
   }
 
   /** Settles the operations, except the writes that the replicas must acknowledge first. */
