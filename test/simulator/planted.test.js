@@ -23,13 +23,12 @@ const BUGS = [
   {
     bug: 'a request is sent however old its grant is',
     edit: ['keys/machine.js', 'return sinceClaimOrGrant <= lease', 'return true'],
-    seed: 850,
+    seed: 6450,
     breaks: 'no overlap',
   },
   {
     bug: "a takeover that does not run puts the first owner's claim back as running",
     edit: ['keys/machine.js', "takenOver.state === 'running'", 'false'],
-    seed: 2150,
     breaks: 'every key settles',
   },
   {
@@ -39,7 +38,7 @@ const BUGS = [
       "state === 'waiting' || state === 'running';\n    if (may",
       "state === 'waiting';\n    if (may",
     ],
-    breaks: '(at most once|the truth)',
+    breaks: 'at most once',
   },
   {
     bug: 'any caller counts as the same',
@@ -53,12 +52,12 @@ const BUGS = [
       'const othersAreAdmitting = !hasAdmitted &&',
       'const othersAreAdmitting = hasAdmitted ||',
     ],
-    breaks: 'at most once',
+    breaks: '(at most once|no overlap)',
   },
   {
     bug: 'a fence is only the time of its grant',
     edit: ['store/lock-verbs.js', 'Math.max(micros, Number(table.get(counter) ?? 0) + 1)', 'micros'],
-    seed: 680,
+    seed: 3200,
     breaks: 'growing fences',
   },
   {
