@@ -21,7 +21,7 @@ export class Claim implements Subject {
   readonly fingerprint: string
   readonly hasGuards: boolean
   readonly isStray: boolean
-  readonly notes: Buffer
+  readonly notes: string
   /** The latest state that was sent to the store, and when, on the wall clock and on the monotonic one. */
   written = NO_BYTES
   startedAt = 0

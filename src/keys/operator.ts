@@ -109,7 +109,7 @@ export class Operator {
     const headers = status === 204 ? [] : ['Content-Length', String(body.length)]
     if (contentType) headers.unshift('Content-Type', contentType)
     const plain = serializeAnswer({ status, reason, headers, body: [body], next: '' })
-    return codec.packResult({ ...record, id, notes: codec.unpackNotes(id, record) }, status, plain)
+    return codec.packResult({ ...record, id, notes: codec.unpackNotes(id, record).toString('latin1') }, status, plain)
   }
 
   /** Undefined for a key that is free, or is of no interest. */

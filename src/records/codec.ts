@@ -36,8 +36,8 @@ export interface Details {
 /** Which record, and whose. */
 export interface Subject extends Common {
   id: string
-  /** Encoded. */
-  notes: Buffer
+  /** As `encodeNotes` gives them. */
+  notes: string
 }
 
 /** Turns payloads into stored bytes and back: compression, dictionaries and encryption. */
@@ -56,9 +56,10 @@ export class Codec {
     // One field on each line. Only the last could hold a line feed.
     const lockList = locks.length > 0 ? JSON.stringify(locks) : '[]'
     const text = `${key}\n${method}\n${path}\n${route}\n${ttl}\n${lockList}\n${guards}\n${reason && JSON.stringify(reason)}`
-    const payload = this.seal(notes, Buffer.from(text), id)
-    const [sealed, hasNotes] = [this.cipher !== undefined, notes.length > 0]
-    return encodeRecord({
+    const { cipher } = this
+    const payload = cipher ? cipher.seal(joined(notes, Buffer.from(text)), id) : NO_BYTES
+    const [sealed, hasNotes] = [cipher !== undefined, notes.length > 0]
+    const record = {
       state,
       format,
       owner,
@@ -71,7 +72,8 @@ export class Codec {
       startedAt,
       until,
       payload,
-    })
+    }
+    return sealed ? encodeRecord(record) : encodeRecord(record, notes, text)
   }
 
   /** Undefined when no configured key opens it, or it was written back without them. */
@@ -139,7 +141,8 @@ export class Codec {
 
   private encode(subject: Subject, status: number, packed?: Buffer, compressed = false, dictionary?: string): Buffer {
     const { id, format, caller, fingerprint, hasGuards, isStray, startedAt, notes } = subject
-    return encodeRecord({
+    const content = packed ?? NO_BYTES
+    const record: ResultRecord = {
       state: 'done',
       format,
       caller,
@@ -153,13 +156,9 @@ export class Codec {
       hasAnswer: packed !== undefined,
       compressed,
       dictionary,
-      payload: this.seal(notes, packed ?? NO_BYTES, this.cipher ? contextOf(id, subject, status) : ''),
-    })
-  }
-
-  private seal(notes: Buffer, content: Buffer, context: string): Buffer {
-    const plain = notes.length > 0 ? Buffer.concat([notes, content]) : content
-    return this.cipher?.seal(plain, context) ?? plain
+      payload: this.cipher?.seal(joined(notes, content), contextOf(id, subject, status)) ?? content,
+    }
+    return encodeRecord(record, record.sealed ? '' : notes)
   }
 
   private open(id: string, record: KeyRecord): { notes: Buffer; content: Buffer } | undefined {
@@ -169,6 +168,10 @@ export class Codec {
     const length = notesLength(plain)
     return { notes: plain.subarray(0, length), content: plain.subarray(length) }
   }
+}
+
+function joined(notes: string, content: Buffer): Buffer {
+  return notes ? Buffer.concat([Buffer.from(notes, 'latin1'), content]) : content
 }
 
 function contextOf(id: string, { caller, fingerprint }: Common, status: number): string {

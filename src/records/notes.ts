@@ -1,5 +1,4 @@
 import { crc32 } from 'node:zlib'
-import { NO_BYTES } from '../store/backend.js'
 
 // Small facts at the start of a payload: a tag byte, a length byte and the bytes, and tag 0 after the last.
 // A reader skips tags that it does not know, so a new kind of note needs no new format.
@@ -40,19 +39,18 @@ export function differences(a: Mark[], b: Mark[]): string[] {
   return [...new Set([...onlyIn(a, b), ...onlyIn(b, a)].map(([name]) => name))].sort()
 }
 
-/** No bytes when there is nothing to note. */
-export function encodeNotes({ keyTag, marks }: Notes): Buffer {
-  if (!keyTag && marks.length === 0) return NO_BYTES
+/** One byte in each character. Empty when there is nothing to note. */
+export function encodeNotes({ keyTag, marks }: Notes): string {
+  if (!keyTag && marks.length === 0) return ''
   let text = keyTag ? note(KEY_TAG, Buffer.from(keyTag, 'hex').toString('latin1')) : ''
   for (const [name, mark] of marks) {
     const position = NAMED.indexOf(name)
     const bytes = String.fromCharCode(mark >> 8, mark & 0xff)
     text += position < 0 ? note(TRAIT, bytes + name) : note(FIRST_NAMED_TAG + position, bytes)
   }
-  return Buffer.from(text + String.fromCharCode(END), 'latin1')
+  return text + String.fromCharCode(END)
 }
 
-/** One byte in each character. */
 function note(tag: number, bytes: string): string {
   return String.fromCharCode(tag, bytes.length) + bytes
 }

@@ -66,21 +66,30 @@ export interface ResultRecord extends Common, Payload {
 
 export type KeyRecord = ClaimRecord | ResultRecord
 
-export function encodeRecord(record: KeyRecord): Buffer {
-  return record.state === 'done' ? encodeResult(record) : encodeClaim(record)
+/** `before`, with one byte in each character, and `text` go around the payload, which saves joining them first. */
+export function encodeRecord(record: KeyRecord, before = '', text = ''): Buffer {
+  const head = record.state === 'done' ? RESULT_HEAD + (record.dictionary ? DICTIONARY_ID : 0) : CLAIM_HEAD
+  const { payload } = record
+  const textAt = head + before.length + payload.length
+  const end = textAt + (text ? Buffer.byteLength(text) : 0)
+  const bytes = Buffer.allocUnsafe(end + CHECKSUM)
+  bytes[0] = record.format
+  if (record.state === 'done') writeResultHead(bytes, record)
+  else writeClaimHead(bytes, record)
+  for (let i = 0; i < before.length; i++) bytes[head + i] = before.charCodeAt(i)
+  if (payload.length > 0) bytes.set(payload, head + before.length)
+  if (text) bytes.write(text, textAt)
+  bytes.writeUInt32BE(crc32(bytes.subarray(0, end)), end)
+  return bytes
 }
 
-function encodeClaim(record: ClaimRecord): Buffer {
-  const bytes = Buffer.allocUnsafe(CLAIM_HEAD + record.payload.length + CHECKSUM)
-  bytes[0] = record.format
+function writeClaimHead(bytes: Buffer, record: ClaimRecord): void {
   bytes[1] = CLAIM
   bytes.write(record.owner + record.caller + record.fingerprint, 2, 'hex')
   bytes[38] = commonFlags(record)
   bytes[39] = STATES.indexOf(record.state)
   bytes.writeUIntBE(record.startedAt, 40, 6)
   bytes.writeUIntBE(record.until, 46, 6)
-  bytes.set(record.payload, CLAIM_HEAD)
-  return withChecksum(bytes)
 }
 
 /** What every state of this owner's claim starts with, and no other record does. */
@@ -88,11 +97,8 @@ export function ownerPrefix(claim: Buffer): Buffer {
   return claim.subarray(0, 2 + OWNER_BYTES)
 }
 
-function encodeResult(record: ResultRecord): Buffer {
-  const { payload, dictionary } = record
-  const head = RESULT_HEAD + (dictionary ? DICTIONARY_ID : 0)
-  const bytes = Buffer.allocUnsafe(head + payload.length + CHECKSUM)
-  bytes[0] = record.format
+function writeResultHead(bytes: Buffer, record: ResultRecord): void {
+  const { dictionary } = record
   bytes[1] = RESULT
   bytes[2] =
     commonFlags(record) |
@@ -102,8 +108,6 @@ function encodeResult(record: ResultRecord): Buffer {
   bytes.writeUInt16BE(record.status, 3)
   bytes.writeUInt32BE(Math.floor(record.startedAt / 1000), 5)
   bytes.write(record.caller + record.fingerprint + (dictionary ?? ''), 9, 'hex')
-  bytes.set(payload, head)
-  return withChecksum(bytes)
 }
 
 /** Undefined for a damaged record or a later format. That means "ran", never "absent". */
@@ -167,10 +171,4 @@ function decode(stored: Buffer, end: number, isWhole: boolean): KeyRecord | unde
 
 function commonFlags({ hasGuards, sealed, hasNotes, isStray }: KeyRecord): number {
   return (hasGuards ? HAS_GUARDS : 0) | (sealed ? SEALED : 0) | (hasNotes ? HAS_NOTES : 0) | (isStray ? STRAY : 0)
-}
-
-function withChecksum(bytes: Buffer): Buffer {
-  const end = bytes.length - CHECKSUM
-  bytes.writeUInt32BE(crc32(bytes.subarray(0, end)), end)
-  return bytes
 }

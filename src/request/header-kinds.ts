@@ -1,5 +1,3 @@
-import { LRUCache } from 'lru-cache'
-
 // These lists decide only between a replay and a refusal, so they can be changed without running anything twice.
 
 /** `volatile` differs between attempts of one request, and `identity` may say who is asking. */
@@ -63,7 +61,8 @@ const VOLATILE_COOKIE = new RegExp(
 /** No known name is longer. It keeps the patterns quick on names made to slow them. */
 const LONGEST_KNOWN = 100
 
-const kinds = new LRUCache<string, HeaderKind>({ max: 1000 })
+const MOST_REMEMBERED = 1000
+const kinds = new Map<string, HeaderKind>()
 
 export function kindOfHeader(lowerName: string): HeaderKind {
   if (lowerName.length > LONGEST_KNOWN) return 'identity'
@@ -72,6 +71,7 @@ export function kindOfHeader(lowerName: string): HeaderKind {
     // CGI servers read "_" as "-".
     const name = lowerName.replaceAll('_', '-')
     kind = VOLATILE.test(name) ? 'volatile' : IDENTITY.test(name) ? 'identity' : 'other'
+    if (kinds.size === MOST_REMEMBERED) kinds.clear()
     kinds.set(lowerName, kind)
   }
   return kind

@@ -1,9 +1,8 @@
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom-client'
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client'
 import { PROBLEMS } from '../base/problem.js'
 import type { Route } from '../config/types.js'
+import { Durations } from './durations.js'
 import type { Disposition, Event } from './events.js'
-
-const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60]
 
 const TOTALS = {
   keyless_writes: 'Writes that came without a key, on routes that look for one.',
@@ -82,11 +81,11 @@ export class Metrics {
         return
       }
       case 'upstream-answered':
-        return this.upstream.observe({ route: event.route.name }, event.ms / 1000)
+        return this.upstream.add(event.ms, event.route.name)
       case 'lock-waited':
-        return this.lockWait.observe({ route: event.route.name }, event.ms / 1000)
+        return this.lockWait.add(event.ms, event.route.name)
       case 'store-batch':
-        return event.failed ? this.storeErrors.inc() : this.store.observe(event.ms / 1000)
+        return event.failed ? this.storeErrors.inc() : this.store.add(event.ms)
       case 'store-state':
         return this.storeUp.set(event.trouble ? 0 : 1)
       case 'store-changed':
@@ -111,14 +110,8 @@ export class Metrics {
     return new Gauge({ name: `oncegate_${name}`, help, collect, registers: [this.registry] })
   }
 
-  private histogram(name: string, help: string, labelNames: string[]): Histogram {
-    return new Histogram({
-      name: `oncegate_${name}_seconds`,
-      help,
-      labelNames,
-      buckets: SECONDS,
-      registers: [this.registry],
-    })
+  private histogram(name: string, help: string, labelNames: ['route'] | []): Durations {
+    return new Durations(`oncegate_${name}_seconds`, help, labelNames, this.registry)
   }
 
   private total(

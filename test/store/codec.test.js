@@ -87,7 +87,7 @@ test('notes come back whole from the start of any payload, past a tag that a lat
   const traits = fc.array(fc.tuple(name, fc.string()), { minLength: 1, maxLength: 50 })
   holds(traits, fc.constantFrom(undefined, '0a1b2c3d'), fc.uint8Array(), (traits, keyTag, rest) => {
     const marks = marksOf('key', traits)
-    const payload = Buffer.concat([Buffer.of(99, 2, 0, 0), encodeNotes({ keyTag, marks }), rest])
+    const payload = Buffer.concat([Buffer.of(99, 2, 0, 0), latin1(encodeNotes({ keyTag, marks })), rest])
     expect(decodeNotes(payload)).toEqual({ keyTag, marks })
     expect(notesLength(payload)).toBe(payload.length - rest.length)
     expect(differences(marks, marks)).toEqual([])

@@ -26,6 +26,7 @@ export interface JournalEntry {
 
 interface Page {
   bytes: Buffer
+  view: DataView
   used: number
   count: number
 }
@@ -45,15 +46,16 @@ export class Journal {
     const isWhole = record.length <= LARGEST_WHOLE
     const kept = isWhole ? record : record.subarray(0, LONGEST_HEAD)
     const size = NAMES + names.length * ID_CHARS + kept.length
-    const [bytes, at] = reserve(this.whole, size)
-    bytes.writeDoubleLE(expiresAt, at + EXPIRES_AT)
-    bytes.writeDoubleLE(startedAt, at + STARTED_AT)
+    const { bytes, view, used } = reserve(this.whole, size)
+    const at = used - size
+    view.setUint32(at, size, true)
+    view.setFloat64(at + EXPIRES_AT, expiresAt, true)
+    view.setFloat64(at + STARTED_AT, startedAt, true)
     bytes[at + IS_WHOLE] = Number(isWhole)
     bytes[at + FOLLOWS_RELEASE] = Number(followsRelease)
     bytes[at + NAME_COUNT] = names.length
     bytes.write(names.length === 1 ? names[0] : names.join(''), at + NAMES, 'latin1')
-    bytes.set(kept, at + size - kept.length)
-    bytes.writeUInt32LE(size, at)
+    bytes.set(kept, used - kept.length)
     this.count++
     if (this.whole.length > WHOLE_PAGES) this.shrink()
   }
@@ -70,7 +72,8 @@ export class Journal {
     const from = oldest.bytes
     for (const start of offsetsIn(oldest)) {
       const size = Math.min(from.readUInt32LE(start), recordOffset(from, start) + LONGEST_HEAD)
-      const [bytes, at] = reserve(this.heads, size)
+      const { bytes, used } = reserve(this.heads, size)
+      const at = used - size
       from.copy(bytes, at, start, start + size)
       bytes.writeUInt32LE(size, at)
       bytes[at + IS_WHOLE] = 0
@@ -86,15 +89,17 @@ export class Journal {
   }
 }
 
-function reserve(pages: Page[], size: number): [bytes: Buffer, at: number] {
+/** Gives the page whose last `size` used bytes are the new entry's. */
+function reserve(pages: Page[], size: number): Page {
   let page = pages.at(-1)
   if (!page || page.used + size > PAGE_BYTES) {
-    page = { bytes: Buffer.allocUnsafeSlow(PAGE_BYTES), used: 0, count: 0 }
+    const bytes = Buffer.allocUnsafeSlow(PAGE_BYTES)
+    page = { bytes, view: new DataView(bytes.buffer), used: 0, count: 0 }
     pages.push(page)
   }
   page.used += size
   page.count++
-  return [page.bytes, page.used - size]
+  return page
 }
 
 function offsetsIn({ bytes, used }: Page): number[] {
