@@ -6,7 +6,9 @@ export const LARGEST_HEAD = 64 * 1024
 const NONE: readonly string[] = []
 
 function isNamed(name: string, lowerName: string): boolean {
-  return name.length === lowerName.length && name.toLowerCase() === lowerName
+  if (name.length !== lowerName.length) return false
+  // Most names differ in their first letter, and comparing that makes no new string.
+  return (name.charCodeAt(0) | 0x20) === (lowerName.charCodeAt(0) | 0x20) && name.toLowerCase() === lowerName
 }
 
 export function headerValues(lines: HeaderLines, lowerName: string): readonly string[] {

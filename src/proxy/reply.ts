@@ -142,6 +142,6 @@ export class Reply implements BugHandler {
 
   private withId(head: Head): Head {
     if (!this.id) return head
-    return { status: head.status, reason: head.reason, headers: [...head.headers, 'Oncegate-Id', this.id] }
+    return { status: head.status, reason: head.reason, headers: head.headers.concat('Oncegate-Id', this.id) }
   }
 }

@@ -9,6 +9,8 @@ import { openTunnel } from './websocket.js'
 import { flushHead, SMALL_BODY, writeEnd, writeHead } from './write.js'
 
 const NO_TRAILERS: HeaderLines = []
+/** Those that were given something in this turn. One promise serves them all. */
+const toFlush: NodeResponder[] = []
 
 /** Gathers what it is given until the end of the turn, so that an answer which arrives whole leaves in one write. */
 export class NodeResponder implements Responder {
@@ -130,7 +132,11 @@ export class NodeResponder implements Responder {
   private flushSoon(): void {
     if (this.isScheduled) return
     this.isScheduled = true
-    endOfTurn().then(() => this.guard(this.flush))
+    if (toFlush.push(this) === 1) endOfTurn().then(NodeResponder.flushAll)
+  }
+
+  private static flushAll(): void {
+    for (const responder of toFlush.splice(0)) responder.guard(responder.flush)
   }
 
   private flush(): void {
