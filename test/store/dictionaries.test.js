@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { stopAll, until } from '../support/process.js'
-import { stage } from '../support/scene.js'
+import { dictionaryNames, stage } from '../support/scene.js'
 
 let scene
 
@@ -28,7 +28,7 @@ function dictionaryOf(route, headers) {
   const { gateway, redis } = scene
   return until(async () => {
     await Promise.all(Array.from({ length: 32 }, () => gateway.post(`/${route}`, randomUUID(), { headers: headers() })))
-    const dictionaries = await redis.client.mget(await redis.client.keys('og:{dc}d*'))
+    const dictionaries = await redis.client.mget(await dictionaryNames(redis))
     return dictionaries.find((text) => text.includes(`${route}_member_`))
   })
 }

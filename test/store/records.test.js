@@ -4,6 +4,7 @@ import { startGateway } from '../support/gateway.js'
 import { startUpstream } from '../support/http.js'
 import { stopAll, until } from '../support/process.js'
 import { startRedis } from '../support/redis.js'
+import { dictionaryNames } from '../support/scene.js'
 
 let redis
 let upstream
@@ -32,7 +33,7 @@ afterEach(stopAll)
 const start = (store) => startGateway({ upstream: upstream.url, store: { url: redis.url, timeout: '5s', ...store } })
 const pay = (gateway, key, path = '/pay') => gateway.post(path, key, { headers: { authorization: 'private-ada' } })
 const keyOf = (id) => `og:{${id.slice(0, 2)}}${id.slice(2)}`
-const dictionaries = () => redis.client.keys('og:{dc}d*')
+const dictionaries = () => dictionaryNames(redis)
 const contents = async () =>
   Buffer.concat(await redis.client.mgetBuffer(await redis.client.keys('*'))).toString('latin1')
 

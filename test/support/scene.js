@@ -91,3 +91,7 @@ export async function listKeys(gateway, ...filters) {
 
 /** The name in Redis of the record with this ID. */
 export const recordName = (id) => `og:{${id.slice(0, 2)}}${id.slice(2)}`
+
+/** The names in Redis of all dictionaries. One record in 4,096 has a name that starts the same way. */
+export const dictionaryNames = async (redis) =>
+  (await redis.client.keys('og:{dc}d*')).filter((name) => name.length < 16)
