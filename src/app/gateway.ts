@@ -19,9 +19,6 @@ import { missingFolder, openStore } from './stores.js'
 /** A request already on its way down an open connection gets this long to arrive. */
 const LAST_CALL_MS = 100
 
-// With the 8 KiB that Node uses before version 26, every third request allocates a new pool for small buffers.
-Buffer.poolSize = Math.max(Buffer.poolSize, 32 * 1024)
-
 export interface Gateway {
   address: Address
   /** False if protected work was still unfinished when the grace period ended. */
