@@ -28,7 +28,7 @@ export class WriteBack {
   /** Keys that were missing or out of date. */
   restoredKeys = 0
   restoredGrants = 0
-  /** Keys that another owner's claim held. If the store had only lost that claim's end, its owner will now remove it. */
+  /** Keys that another owner's claim, or its guard, held. If the store had only lost that claim's end, its owner will now remove it. */
   private readonly contested: Step[] = []
 
   constructor(private readonly parts: Parts) {}
@@ -87,7 +87,7 @@ export class WriteBack {
     if (result.kind === 'occupied') {
       const found = decodeHead(result.bytes)
       if (!found || !supersedes(remembered, found)) {
-        if (found && found.state !== 'done') this.contested.push(() => this.restore(entry, isWanted))
+        if (found?.state !== 'done') this.contested.push(() => this.restore(entry, isWanted))
         return
       }
       if (!isWanted()) return
